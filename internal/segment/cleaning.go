@@ -1,0 +1,36 @@
+package segment
+
+import "time"
+
+// Cleaning is what the compactor remembers about a partition. The manifest
+// keeps it, and it changes only with a swap. The zero value suits a new
+// partition.
+type Cleaning struct {
+	// Clean is the offset below which no key has two records.
+	Clean int64 `json:"clean"`
+	// Mark is one past the highest tombstone that was dropped, or zero. A
+	// guarded reader has missed a delete if Mark is above both its floor and
+	// its position.
+	Mark int64 `json:"mark"`
+	// Cohorts cover the tombstones below Clean, in offset order.
+	Cohorts []Cohort `json:"cohorts,omitempty"`
+	// NullKeys counts the records that were dropped for having no key.
+	NullKeys int64 `json:"null_keys,omitempty"`
+	Last     Pass  `json:"last,omitzero"`
+}
+
+// A Cohort is the tombstones that one pass was the first to keep.
+type Cohort struct {
+	First int64 `json:"first"` // offset
+	Last  int64 `json:"last"`  // offset
+	Count int64 `json:"count"`
+	Kept  int64 `json:"kept"` // Unix milliseconds
+}
+
+// A Pass is the work that one pass did.
+type Pass struct {
+	Ended   int64         `json:"ended"` // Unix milliseconds
+	Took    time.Duration `json:"took"`
+	Read    int64         `json:"read"` // bytes
+	Written int64         `json:"written"`
+}
