@@ -1,0 +1,69 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/vfs"
+)
+
+const (
+	// DefaultMemoryBudget is the budget of a log that is given none.
+	DefaultMemoryBudget = 128 << 20
+	// MinMemoryBudget leaves room for the store's smallest buffers.
+	MinMemoryBudget = 1 << 20
+)
+
+// Options are set once, for all that runs on a log.
+type Options struct {
+	Logger       *slog.Logger
+	MemoryBudget int64
+	StateDir     string // if empty, state is disposable
+	ReadOnly     bool
+
+	// The cleaner's. It fills in their defaults itself.
+	ManualCleaning bool
+	Cleaners       int
+	CleanerMemory  int64
+	CleanerRate    int64
+	TombstoneHold  time.Duration
+
+	// The seams, for tests.
+	FS    vfs.FS
+	Clock clock.Clock
+	Wrap  func(driver.Driver) driver.Driver
+}
+
+// Fill sets the defaults, and refuses what cannot work.
+func (o *Options) Fill() error {
+	if o.Logger == nil {
+		o.Logger = slog.New(quiet{slog.Default().Handler()})
+	}
+	if o.MemoryBudget == 0 {
+		o.MemoryBudget = DefaultMemoryBudget
+	}
+	if o.FS == nil {
+		o.FS = vfs.OS
+	}
+	if o.Clock == nil {
+		o.Clock = clock.System{}
+	}
+	if o.MemoryBudget < MinMemoryBudget {
+		return fmt.Errorf("a memory budget of %d bytes is too small: give at least %d", o.MemoryBudget, MinMemoryBudget)
+	}
+	return nil
+}
+
+// quiet passes on warnings and errors alone.
+type quiet struct{ slog.Handler }
+
+func (q quiet) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && q.Handler.Enabled(ctx, level)
+}
+
+func (q quiet) WithAttrs(attrs []slog.Attr) slog.Handler { return quiet{q.Handler.WithAttrs(attrs)} }
+func (q quiet) WithGroup(name string) slog.Handler       { return quiet{q.Handler.WithGroup(name)} }
