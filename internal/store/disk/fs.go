@@ -1,0 +1,171 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	pebblefs "github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weir/weir/internal/vfs"
+)
+
+// latchedFS gives Pebble weir's file system. After the first failed change it
+// refuses all others, so the folder stays as a crash at that moment would have
+// left it, whatever Pebble then believes of it.
+type latchedFS struct {
+	fs   vfs.FS
+	disk *Disk
+}
+
+func (l latchedFS) change(op func() error) error {
+	if err := l.disk.Err(); err != nil {
+		return err
+	}
+	if err := op(); err != nil {
+		return l.disk.Fail(err)
+	}
+	return nil
+}
+
+func (l latchedFS) openToWrite(name string, open func(string) (vfs.File, error)) (pebblefs.File, error) {
+	f := &file{fs: l, name: name}
+	err := l.change(func() (err error) {
+		f.File, err = open(name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (l latchedFS) Create(name string, _ pebblefs.DiskWriteCategory) (pebblefs.File, error) {
+	return l.openToWrite(name, l.fs.Create)
+}
+
+func (l latchedFS) Open(name string, _ ...pebblefs.OpenOption) (pebblefs.File, error) {
+	f, err := l.fs.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	return &file{File: f, fs: l, name: name}, nil
+}
+
+// Link moves the file. Pebble links only what it ingests, and then removes the original.
+func (l latchedFS) Link(from, to string) error { return l.Rename(from, to) }
+
+func (l latchedFS) Rename(from, to string) error {
+	return l.change(func() error { return l.fs.Rename(from, to) })
+}
+
+func (l latchedFS) Remove(name string) error {
+	return l.change(func() error {
+		if err := l.fs.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (l latchedFS) RemoveAll(name string) error {
+	return l.change(func() error { return l.fs.RemoveAll(name) })
+}
+
+func (l latchedFS) MkdirAll(dir string, _ os.FileMode) error {
+	return l.change(func() error { return vfs.MkdirDurable(l.fs, dir) })
+}
+
+func (l latchedFS) Stat(name string) (pebblefs.FileInfo, error) {
+	info, err := l.fs.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	return fileInfo{info}, nil
+}
+
+func (l latchedFS) OpenDir(name string) (pebblefs.File, error) {
+	return &file{fs: l, name: name}, nil
+}
+
+func (l latchedFS) List(dir string) ([]string, error) { return l.fs.List(dir) }
+
+// Lock does nothing: the Disk holds a lock, which outlasts each opening of Pebble.
+func (latchedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+func (latchedFS) PathBase(path string) string    { return filepath.Base(path) }
+func (latchedFS) PathJoin(elem ...string) string { return filepath.Join(elem...) }
+func (latchedFS) PathDir(path string) string     { return filepath.Dir(path) }
+func (latchedFS) Unwrap() pebblefs.FS            { return nil }
+
+func (latchedFS) GetDiskUsage(string) (pebblefs.DiskUsage, error) {
+	return pebblefs.DiskUsage{}, pebblefs.ErrUnsupported
+}
+
+// OpenReadWrite serves only features that are off.
+func (latchedFS) OpenReadWrite(string, pebblefs.DiskWriteCategory, ...pebblefs.OpenOption) (pebblefs.File, error) {
+	return nil, pebblefs.ErrUnsupported
+}
+
+// ReuseForWrite serves only the write-ahead log, which is off.
+func (latchedFS) ReuseForWrite(string, string, pebblefs.DiskWriteCategory) (pebblefs.File, error) {
+	return nil, pebblefs.ErrUnsupported
+}
+
+// A file is an open file or, with no File, a folder.
+type file struct {
+	vfs.File
+	fs   latchedFS
+	name string
+	at   int64 // of the next Read or Write
+}
+
+func (f *file) Read(p []byte) (int, error) {
+	n, err := f.ReadAt(p, f.at)
+	f.at += int64(n)
+	if n > 0 && errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return n, err
+}
+
+func (f *file) Write(p []byte) (int, error) {
+	n, err := f.WriteAt(p, f.at)
+	f.at += int64(n)
+	return n, err
+}
+
+func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
+	err = f.fs.change(func() (err error) {
+		n, err = f.File.WriteAt(p, at)
+		return err
+	})
+	return n, err
+}
+
+func (f *file) Sync() error {
+	if f.File == nil {
+		return f.fs.change(func() error { return f.fs.fs.SyncDir(f.name) })
+	}
+	return f.fs.change(f.File.Sync)
+}
+
+func (f *file) Close() error {
+	if f.File == nil {
+		return nil
+	}
+	return f.File.Close()
+}
+
+func (f *file) Stat() (pebblefs.FileInfo, error) { return f.fs.Stat(f.name) }
+func (f *file) SyncData() error                  { return f.Sync() }
+func (*file) SyncTo(int64) (bool, error)         { return false, nil }
+func (*file) Preallocate(_, _ int64) error       { return nil }
+func (*file) Prefetch(_, _ int64) error          { return nil }
+func (*file) Fd() uintptr                        { return pebblefs.InvalidFd }
+
+type fileInfo struct{ fs.FileInfo }
+
+func (fileInfo) DeviceID() pebblefs.DeviceID { return pebblefs.DeviceID{} }

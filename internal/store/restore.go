@@ -1,0 +1,136 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weir/weir/internal/batch"
+	"github.com/weir/weir/internal/driver"
+)
+
+// errMoved means that something else has moved the shard since its position was read.
+var errMoved = errors.New("the shard has moved")
+
+// A reading is one call's reading of a shard's changelog.
+type reading struct {
+	shard    *Shard
+	forever  bool
+	healer   bool // whether this is the reading that others wait for, after damage
+	progress func(done, total int64)
+}
+
+// Restore brings the shard up to its changelog's committed end, from wherever
+// it is. If tombstones that it needs are gone, it reconciles. progress, which
+// may be nil, is told how many offsets are done, of how many. What an
+// interrupted call has done is kept.
+func (sh *Shard) Restore(ctx context.Context, progress func(done, total int64)) error {
+	return reading{shard: sh, progress: progress}.run(ctx)
+}
+
+// Follow restores the shard, and then keeps it up to date until ctx ends.
+func (sh *Shard) Follow(ctx context.Context) error {
+	return reading{shard: sh, forever: true}.run(ctx)
+}
+
+func (r reading) run(ctx context.Context) error {
+	sh := r.shard
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(sh.store.ctx, func() { cancel(context.Cause(sh.store.ctx)) })()
+	for {
+		err := r.read(ctx)
+		if lostPlace(err) {
+			if err = r.reconcile(ctx, err); err == nil {
+				continue
+			}
+		}
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case !errors.Is(err, errMoved):
+			return fmt.Errorf("restoring topic %q, partition %d: %w", sh.name.Topic, sh.name.Index, err)
+		}
+	}
+}
+
+// lostPlace reports whether err means that reading on would leave wrong rows.
+func lostPlace(err error) bool {
+	_, outside := errors.AsType[*driver.RangeError](err)
+	return outside || errors.Is(err, driver.ErrMissedDeletes)
+}
+
+func (r reading) lock(ctx context.Context) error {
+	sh := r.shard
+	if !r.healer {
+		return sh.lock(ctx)
+	}
+	sh.mu.Lock()
+	err := sh.err
+	if err != nil {
+		sh.mu.Unlock()
+	}
+	return err
+}
+
+// read adds records to the shard with one reader.
+func (r reading) read(ctx context.Context) error {
+	sh := r.shard
+	if err := r.lock(ctx); err != nil {
+		return err
+	}
+	at := sh.position
+	sh.mu.Unlock()
+	wake := make(chan struct{}, 1)
+	reader, err := sh.store.driver.Reader(ctx, sh.name.Partition, at, driver.ReadOptions{Guarded: true, Wake: wake})
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	start, end := reader.Position().Offset, reader.End()
+	var records []batch.Record
+	for polled := false; ; polled = true {
+		if err := r.advance(ctx, at, records, reader.Position()); err != nil {
+			return err
+		}
+		at = reader.Position()
+		if r.progress != nil {
+			r.progress(min(at.Offset, end)-start, end-start)
+		}
+		if !r.forever && at.Offset >= end {
+			return nil
+		}
+		if polled && len(records) == 0 {
+			select {
+			case <-wake:
+			case <-ctx.Done():
+			}
+		}
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		if records, err = reader.Poll(); err != nil {
+			return err
+		}
+	}
+}
+
+// advance adds the records between two positions, if the shard is at the first.
+func (r reading) advance(ctx context.Context, from driver.Position, records []batch.Record, to driver.Position) error {
+	sh := r.shard
+	if err := sh.store.makeRoom(ctx); err != nil {
+		return err
+	}
+	if err := r.lock(ctx); err != nil {
+		return err
+	}
+	defer sh.mu.Unlock()
+	if sh.position.Offset != from.Offset {
+		return errMoved
+	}
+	sh.put(records)
+	sh.moveTo(to)
+	return nil
+}
