@@ -16,6 +16,7 @@ var (
 	ErrFenced        = errors.New("another writer has taken over")
 	ErrUnknown       = errors.New("the commit may or may not have happened")
 	ErrNullKey       = errors.New("a compacted topic needs a key on every record")
+	ErrOutOfRange    = errors.New("the offset is out of range")
 	ErrTooLarge      = errors.New("the record is too large")
 )
 
@@ -58,3 +59,6 @@ func (e *RangeError) Error() string {
 	return fmt.Sprintf("topic %q, partition %d: offsets %d to %d were removed before they were read: reset the reader, and raise the topic's retention",
 		e.Topic, e.Partition, e.Offset, e.Start-1)
 }
+
+// Is makes the error match ErrOutOfRange.
+func (e *RangeError) Is(target error) bool { return target == ErrOutOfRange }
