@@ -194,7 +194,7 @@ func (c *Codec) setEntries(r *Reader, n int, v reflect.Value, depth int) error {
 // anyTypes holds the Go type that each kind of token, numbers aside, becomes in an interface.
 var anyTypes = [...]reflect.Type{
 	Bool: reflect.TypeFor[bool](), String: reflect.TypeFor[string](), Bytes: reflect.TypeFor[[]byte](),
-	Array: reflect.TypeFor[[]any](), Map: reflect.TypeFor[map[string]any](), Extension: timeType,
+	Array: reflect.TypeFor[[]any](), Map: reflect.TypeFor[map[any]any](), Extension: timeType,
 }
 
 func setAny(r *Reader, t *Token, v reflect.Value, depth int) error {
@@ -202,12 +202,6 @@ func setAny(r *Reader, t *Token, v reflect.Value, depth int) error {
 	if typ == nil {
 		v.Set(reflect.ValueOf(t.number()))
 		return nil
-	}
-	if t.Kind == Map && t.N > 0 {
-		var key Token
-		if ahead := *r; ahead.Next(&key) == nil && key.Kind != String {
-			typ = reflect.TypeFor[map[any]any]()
-		}
 	}
 	c, err := For(typ)
 	if err != nil {
@@ -217,8 +211,24 @@ func setAny(r *Reader, t *Token, v reflect.Value, depth int) error {
 	if err := c.set(r, t, held, depth); err != nil {
 		return err
 	}
+	if m, ok := held.Interface().(map[any]any); ok {
+		held = reflect.ValueOf(byString(m))
+	}
 	v.Set(held)
 	return nil
+}
+
+// byString returns m as a map[string]any if all its keys are strings.
+func byString(m map[any]any) any {
+	named := make(map[string]any, len(m))
+	for key, value := range m {
+		name, ok := key.(string)
+		if !ok {
+			return m
+		}
+		named[name] = value
+	}
+	return named
 }
 
 // DecodeScalar decodes without reflection where v is a *int64, a *float64 or a
