@@ -110,12 +110,15 @@ func (l *Log) Description(ctx context.Context, topic string) (d schema.Topic, ok
 	return d, true, nil
 }
 
-// DeleteTopic deletes a topic, with its description. That goes second, so that
-// no crash leaves rows without one, and also if the topic has gone already.
+// DeleteTopic deletes a topic, then its local state and its description. So no
+// crash leaves rows without one, and a second call finishes an interrupted first.
 func (l *Log) DeleteTopic(ctx context.Context, topic string) error {
 	err := l.driver.DeleteTopic(ctx, topic)
 	if err != nil && !errors.Is(err, driver.ErrNoTopic) {
 		return err
+	}
+	if s := l.OpenedStore(); s != nil {
+		err = errors.Join(err, s.Drop(ctx, topic))
 	}
 	return errors.Join(err, l.PutMeta(ctx, descriptionKey(topic), nil))
 }

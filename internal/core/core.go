@@ -24,6 +24,7 @@ type Log struct {
 	driver  driver.Driver
 	options Options
 	catalog catalog
+	state   state
 	idle    chan driver.Writer // sent to under mu
 
 	mu       sync.Mutex
@@ -102,7 +103,7 @@ func (l *Log) Close() (err error) {
 			err = errors.Join(err, a.close())
 		}
 		l.closeIdle()
-		err = errors.Join(err, l.driver.Close())
+		err = errors.Join(err, l.state.close(), l.driver.Close())
 	})
 	return err
 }
