@@ -108,7 +108,8 @@ func (s *Store) ingest(loads []load) error {
 	}
 	for i := range loads {
 		l := &loads[i]
-		l.shard.position, l.shard.flushed = l.to, l.to
+		l.shard.moveTo(l.to)
+		l.shard.flushed, l.shard.dirty = l.to, false
 		l.tellWatchers()
 	}
 	s.cursors.due.Store(true)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"sync"
 
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/driver"
@@ -31,6 +33,69 @@ func (sh *Shard) Restore(ctx context.Context, progress func(done, total int64)) 
 // Follow restores the shard, and then keeps it up to date until ctx ends.
 func (sh *Shard) Follow(ctx context.Context) error {
 	return reading{shard: sh, forever: true}.run(ctx)
+}
+
+// RestoreAll restores shards side by side. progress, which may be nil, is told
+// the sums over all of them, by one goroutine at a time.
+func RestoreAll(ctx context.Context, shards []*Shard, progress func(done, total int64)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var mu sync.Mutex
+	var sum struct{ done, total int64 }
+	expected, err := expectedOffsets(ctx, shards)
+	if err != nil {
+		return err
+	}
+	for _, n := range expected {
+		sum.total += n
+	}
+	var work sync.WaitGroup
+	readers := make(token, min(max(runtime.GOMAXPROCS(0), minReaders), maxReaders))
+	for i, sh := range shards {
+		if readers.acquire(ctx) != nil {
+			break
+		}
+		work.Go(func() {
+			defer readers.release()
+			lastDone, lastTotal := int64(0), expected[i]
+			err := sh.Restore(ctx, func(done, total int64) {
+				mu.Lock()
+				defer mu.Unlock()
+				sum.done, sum.total = sum.done+done-lastDone, sum.total+total-lastTotal
+				if lastDone, lastTotal = done, total; progress != nil {
+					progress(sum.done, sum.total)
+				}
+			})
+			if err != nil {
+				cancel(err)
+			}
+		})
+	}
+	work.Wait()
+	return context.Cause(ctx)
+}
+
+// How many shards RestoreAll reads at a time: enough to hide a network's
+// delay, and few enough for their buffers not to matter.
+const minReaders, maxReaders = 4, 8
+
+// expectedOffsets returns how many offsets each shard lacks.
+func expectedOffsets(ctx context.Context, shards []*Shard) (lacks []int64, err error) {
+	bounds := map[string][]driver.Bounds{}
+	for _, sh := range shards {
+		topic := sh.name.Topic
+		if bounds[topic] == nil {
+			if bounds[topic], err = sh.store.driver.Bounds(ctx, topic); err != nil {
+				return nil, err
+			}
+		}
+		if sh.name.Index >= len(bounds[topic]) {
+			return nil, deleted(sh)
+		}
+		b := bounds[topic][sh.name.Index]
+		lacks = append(lacks, max(b.End-max(b.Start, sh.Position().Offset), 0))
+	}
+	return lacks, nil
 }
 
 func (r reading) run(ctx context.Context) error {

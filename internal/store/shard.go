@@ -32,6 +32,7 @@ type Shard struct {
 	err        error           // why it can be used no more
 	healing    chan struct{}   // not nil while it is restored after damage; closed then
 	position   driver.Position // that of the rows in all three places below
+	moved      chan struct{}   // if not nil, closed when position changes
 	growing    *layer.Layer    // the newest rows
 	flushing   *layer.Layer    // older rows, on their way to Pebble
 	flushed    driver.Position // that of the rows in Pebble
@@ -75,8 +76,8 @@ func (sh *Shard) end(cause error) {
 func (sh *Shard) empty(cause error) {
 	sh.store.budget.growing.Add(-sh.growing.Size())
 	sh.store.budget.flushing.Add(-sh.flushing.Size())
+	sh.moveTo(driver.Position{Offset: driver.Oldest})
 	sh.growing, sh.flushing, sh.rows, sh.dirty, sh.tombstones = nil, nil, 0, false, false
-	sh.position = driver.Position{Offset: driver.Oldest}
 	sh.flushed = sh.position
 	sh.dropFilters()
 	for _, w := range sh.watchers {
@@ -275,6 +276,32 @@ func (sh *Shard) put(records []batch.Record) {
 func (sh *Shard) moveTo(p driver.Position) {
 	sh.dirty = sh.dirty || p != sh.position
 	sh.position = p
+	if sh.moved != nil {
+		close(sh.moved)
+		sh.moved = nil
+	}
+}
+
+// Await waits until the shard, which something else is feeding, has reached an offset.
+func (sh *Shard) Await(ctx context.Context, offset int64) error {
+	for {
+		if err := sh.lock(ctx); err != nil {
+			return err
+		}
+		if sh.moved == nil {
+			sh.moved = make(chan struct{})
+		}
+		reached, moved := sh.position.Offset >= offset, sh.moved
+		sh.mu.Unlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // recover returns nil if a read that failed with err should be tried again.
