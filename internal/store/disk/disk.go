@@ -152,10 +152,11 @@ func (d *Disk) pebbleOptions() *pebble.Options {
 func (d *Disk) open() error {
 	d.openings.Add(1)
 	db, err := pebble.Open(d.path("pebble"), d.pebbleOptions())
-	if err == nil {
-		d.db = db
+	if err != nil {
+		return err
 	}
-	return err
+	d.db = db
+	return d.Err()
 }
 
 // between ends all iterators, closes Pebble, and calls f before any reader goes on.

@@ -147,7 +147,10 @@ func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
 
 func (f *file) Sync() error {
 	if f.File == nil {
-		return f.fs.change(func() error { return f.fs.fs.SyncDir(f.name) })
+		// Pebble panics if this fails. It is safe not to tell it, since every
+		// later change is refused, and the disk's own callers are told.
+		_ = f.fs.change(func() error { return f.fs.fs.SyncDir(f.name) })
+		return nil
 	}
 	return f.fs.change(f.File.Sync)
 }

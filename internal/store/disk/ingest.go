@@ -109,7 +109,7 @@ func (d *Disk) Ingest(writers ...*Writer) error {
 	}
 	d.version.Add(1)
 	d.Tidy()
-	return nil
+	return d.Err()
 }
 
 // Pace waits while compaction is far behind, which Pebble itself does only for
