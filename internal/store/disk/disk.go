@@ -81,7 +81,7 @@ type Disk struct {
 // Open opens the database, or an empty one in place of one that is damaged.
 func Open(o Options) (*Disk, error) {
 	d := &Disk{Options: o, all: map[*Iterator]struct{}{}, compacted: make(chan struct{}, 1)}
-	d.files = latchedFS{o.FS, d}
+	d.files = latchedFS{d}
 	d.pebble = d.pebbleOptions()
 	err := d.files.MkdirAll(o.Dir, 0)
 	if err != nil {

@@ -15,10 +15,7 @@ import (
 // latchedFS gives Pebble weir's file system. After the first failed change it
 // refuses all others, so the folder stays as a crash at that moment would have
 // left it, whatever Pebble then believes of it.
-type latchedFS struct {
-	fs   vfs.FS
-	disk *Disk
-}
+type latchedFS struct{ disk *Disk } // Pebble compares it
 
 func (l latchedFS) change(op func() error) error {
 	if err := l.disk.Err(); err != nil {
@@ -43,11 +40,11 @@ func (l latchedFS) openToWrite(name string, open func(string) (vfs.File, error))
 }
 
 func (l latchedFS) Create(name string, _ pebblefs.DiskWriteCategory) (pebblefs.File, error) {
-	return l.openToWrite(name, l.fs.Create)
+	return l.openToWrite(name, l.disk.FS.Create)
 }
 
 func (l latchedFS) Open(name string, _ ...pebblefs.OpenOption) (pebblefs.File, error) {
-	f, err := l.fs.Open(name)
+	f, err := l.disk.FS.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -58,12 +55,12 @@ func (l latchedFS) Open(name string, _ ...pebblefs.OpenOption) (pebblefs.File, e
 func (l latchedFS) Link(from, to string) error { return l.Rename(from, to) }
 
 func (l latchedFS) Rename(from, to string) error {
-	return l.change(func() error { return l.fs.Rename(from, to) })
+	return l.change(func() error { return l.disk.FS.Rename(from, to) })
 }
 
 func (l latchedFS) Remove(name string) error {
 	return l.change(func() error {
-		if err := l.fs.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+		if err := l.disk.FS.Remove(name); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
@@ -71,15 +68,15 @@ func (l latchedFS) Remove(name string) error {
 }
 
 func (l latchedFS) RemoveAll(name string) error {
-	return l.change(func() error { return l.fs.RemoveAll(name) })
+	return l.change(func() error { return l.disk.FS.RemoveAll(name) })
 }
 
 func (l latchedFS) MkdirAll(dir string, _ os.FileMode) error {
-	return l.change(func() error { return vfs.MkdirDurable(l.fs, dir) })
+	return l.change(func() error { return vfs.MkdirDurable(l.disk.FS, dir) })
 }
 
 func (l latchedFS) Stat(name string) (pebblefs.FileInfo, error) {
-	info, err := l.fs.Stat(name)
+	info, err := l.disk.FS.Stat(name)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +87,7 @@ func (l latchedFS) OpenDir(name string) (pebblefs.File, error) {
 	return &file{fs: l, name: name}, nil
 }
 
-func (l latchedFS) List(dir string) ([]string, error) { return l.fs.List(dir) }
+func (l latchedFS) List(dir string) ([]string, error) { return l.disk.FS.List(dir) }
 
 // Lock does nothing: the Disk holds a lock, which outlasts each opening of Pebble.
 func (latchedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
@@ -149,7 +146,7 @@ func (f *file) Sync() error {
 	if f.File == nil {
 		// Pebble panics if this fails. It is safe not to tell it, since every
 		// later change is refused, and the disk's own callers are told.
-		_ = f.fs.change(func() error { return f.fs.fs.SyncDir(f.name) })
+		_ = f.fs.change(func() error { return f.fs.disk.FS.SyncDir(f.name) })
 		return nil
 	}
 	return f.fs.change(f.File.Sync)
