@@ -128,12 +128,13 @@ func (s *Store) rewrite(ctx context.Context, shards []*Shard) error {
 		return err
 	}
 	// The MANIFEST names the first and last key of each file, and Pebble keeps
-	// the MANIFEST before the present one too.
-	return s.withWriting(ctx, func() error {
-		if err := s.disk.Reopen(); err != nil {
-			return err
+	// the MANIFEST before the present one too. So two openings leave those
+	// behind, and a third waits until they are removed.
+	return s.withWriting(ctx, func() (err error) {
+		for i := 0; i < 3 && err == nil; i++ {
+			err = s.disk.Reopen()
 		}
-		return s.disk.Reopen()
+		return err
 	})
 }
 
