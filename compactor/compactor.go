@@ -108,7 +108,7 @@ type Damage struct {
 	Position  int64  `json:"position"`
 	Bytes     int64  `json:"bytes"`
 	// The records with offsets from From up to, and not including, To cannot be
-	// read. The two are equal if no record is harmed, as in a damaged index.
+	// read. Compaction may have left fewer records than that range has offsets.
 	From  int64  `json:"from"`
 	To    int64  `json:"to"`
 	Cause string `json:"cause"`

@@ -8,6 +8,10 @@ import "time"
 type Cleaning struct {
 	// Clean is the offset below which no key has two records.
 	Clean int64 `json:"clean"`
+	// Goal is where the last pass meant to take Clean.
+	Goal int64 `json:"goal,omitempty"`
+	// Trimmed is the offset below which no record is left on the disk.
+	Trimmed int64 `json:"trimmed,omitempty"`
 	// Mark is one past the highest tombstone that was dropped, or zero. A
 	// guarded reader has missed a delete if Mark is above both its floor and
 	// its position.
@@ -17,6 +21,10 @@ type Cleaning struct {
 	// NullKeys counts the records that were dropped for having no key.
 	NullKeys int64 `json:"null_keys,omitempty"`
 	Last     Pass  `json:"last,omitzero"`
+	// Failure is the error of the last attempt, if it failed, and Failed its
+	// time in Unix milliseconds.
+	Failure string `json:"failure,omitempty"`
+	Failed  int64  `json:"failed,omitempty"`
 }
 
 // A Cohort is the tombstones that one pass was the first to keep.

@@ -2,8 +2,7 @@
 //
 // A segment is record batches back to back, with no header or trailer, in a
 // file named after its base offset, as in Kafka. Offsets rise, with gaps within
-// and between segments. An index file may lie beside it. That is only a hint:
-// it is checked on use, and a segment can be read without it.
+// and between segments.
 //
 // Nothing here is safe for concurrent use.
 package segment
@@ -19,13 +18,12 @@ import (
 
 // The endings of file names.
 const (
-	Log       = ".log"
-	IndexFile = ".index"
-	Cleaned   = ".log.cleaned" // a pass's output, until it is swapped in
+	Log     = ".log"
+	Cleaned = ".log.cleaned" // a pass's output, until it is swapped in
 )
 
 // MaxSpan bounds a segment's size and how far its offsets lie past its base,
-// since an index entry gives each 31 bits.
+// since Kafka gives each 31 bits.
 const MaxSpan = math.MaxInt32
 
 const nameDigits = 20
