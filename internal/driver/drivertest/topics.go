@@ -58,8 +58,8 @@ func rolesAndSettings(s *suite) {
 	want(between, "cleanup.policy", "delete")
 	want(between, "retention.ms", "-1")
 
-	s.ok(s.d.AlterTopic(s.ctx, state.Topic, map[string]string{"min.compaction.lag.ms": "1000"}))
-	want(state, "min.compaction.lag.ms", "1000")
+	s.ok(s.d.AlterTopic(s.ctx, state.Topic, map[string]string{"segment.ms": "60000"}))
+	want(state, "segment.ms", "60000")
 	want(state, "delete.retention.ms", "7200000")
 	if err := s.d.AlterTopic(s.ctx, state.Topic, map[string]string{"cleanup.policy": "shred"}); err == nil {
 		s.Error("a wrong value was accepted")
