@@ -1,0 +1,88 @@
+package stream
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weir/weir/internal/settings"
+	"github.com/weir/weir/stream/internal/engine"
+)
+
+// An AppOption adjusts how [Builder.Start] runs a topology.
+type AppOption struct {
+	apply func(*engine.Config) error
+}
+
+func atLeast[T int | time.Duration](option string, got, least T) error {
+	if got < least {
+		return fmt.Errorf("%s is %v, and must be at least %v", option, got, least)
+	}
+	return nil
+}
+
+// Workers limits how many tasks process at once. The default is one for each
+// core.
+func Workers(n int) AppOption {
+	return AppOption{func(c *engine.Config) error {
+		c.Workers = n
+		return atLeast("Workers", n, 1)
+	}}
+}
+
+// CommitInterval is how often a busy task commits. The default is 100 ms. A task
+// whose input runs dry commits at once.
+func CommitInterval(d time.Duration) AppOption {
+	return AppOption{func(c *engine.Config) error {
+		c.CommitInterval = d
+		return atLeast("CommitInterval", d, 0)
+	}}
+}
+
+// MaxClockSkew is how far past the wall clock a record's time may be, and still
+// move event time on. The default is an hour. It keeps one wrong clock from
+// closing every window.
+func MaxClockSkew(d time.Duration) AppOption {
+	return AppOption{func(c *engine.Config) error {
+		c.MaxClockSkew = d
+		return atLeast("MaxClockSkew", d, 0)
+	}}
+}
+
+// Standbys has that many other instances keep a copy of each task's tables, so
+// that a takeover replays only the tail. The default is none.
+func Standbys(n int) AppOption {
+	return AppOption{func(c *engine.Config) error {
+		c.Standbys = n
+		return atLeast("Standbys", n, 0)
+	}}
+}
+
+// OnRestore tells f how far the restore of each partition of each table has got.
+// f is called from several goroutines.
+func OnRestore(f func(table string, partition int, done, total int64)) AppOption {
+	return AppOption{func(c *engine.Config) error {
+		if f != nil {
+			c.Progress = f
+		}
+		return nil
+	}}
+}
+
+// SkipBadRecords passes over a record on which a serde or a step fails, with
+// none of its effects. By default the app stops, with a [RecordError].
+func SkipBadRecords() AppOption {
+	return AppOption{func(c *engine.Config) error {
+		c.SkipBadRecords = true
+		return nil
+	}}
+}
+
+// DeadLetters is [SkipBadRecords], and writes each such record to a topic in the
+// same commit: its own bytes, with the cause and its place in the headers
+// weir.error, weir.topic, weir.partition and weir.offset.
+func DeadLetters(topic string) AppOption {
+	return AppOption{func(c *engine.Config) error {
+		c.SkipBadRecords, c.DeadLetters = true, topic
+		return settings.CheckTopicName(topic)
+	}}
+}

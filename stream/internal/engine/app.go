@@ -1,0 +1,281 @@
+// Package engine runs a topology.
+//
+// A task is one partition of one part of the plan, and one goroutine. It passes
+// records through typed closures that the DSL supplies, and gathers what they
+// produce into a commit: output, changed rows and input positions. One commit
+// is in flight while the task builds the next.
+//
+// A task has one way to recover. After an aborted commit, a lost partition or
+// a bad record that had an effect, it is thrown away, and built again from what
+// the log has committed.
+//
+// Tasks learn of one another only through the log, by a survey of committed
+// cursors. That one mechanism serves event time, order and CatchUp, within a
+// process and across machines.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/batch"
+	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/core"
+	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/view"
+	"github.com/weir/weir/stream/internal/plan"
+)
+
+// A Program is a graph, with the code of its nodes.
+type Program struct {
+	plan.Graph
+	// Handlers builds, for each source node, all that follows it in a task.
+	Handlers map[*plan.Node]func(*Task) Handler
+
+	mu sync.Mutex // held while the graph is cut or sized
+}
+
+// A Draft is what a stream.Builder is inside. It hides its program's fields.
+type Draft struct{ program Program }
+
+// Program returns the program that is being built.
+func (d *Draft) Program() *Program { return &d.program }
+
+// Check reports the program's mistakes, and ends its building.
+func (p *Program) Check() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.Cut()
+}
+
+// A Handler takes the records of one source node, in one task.
+type Handler struct {
+	Handle func(r *batch.Record) error
+	// SkipsNull keeps records with no value from Handle.
+	SkipsNull bool
+	// TimeOf, if not nil, gives a record's event time, for every handler of
+	// the source. It may be asked more than once.
+	TimeOf func(r *batch.Record) (int64, error)
+	// Reconcile, if not nil, deletes the rows whose key the topic no longer
+	// has. They are all committed. It calls pause between rows, which ends
+	// their slots.
+	Reconcile func(has func(key []byte) (bool, error), pause func() error) error
+}
+
+// Config is how an app runs. Every field is set.
+type Config struct {
+	Workers        int
+	CommitInterval time.Duration
+	MaxClockSkew   time.Duration
+	Standbys       int
+	Address        string
+
+	SkipBadRecords bool
+	DeadLetters    string // a topic for the skipped records, or empty
+	// Blame makes the error for a record that stops the app.
+	Blame func(p driver.Partition, offset int64, cause error) error
+	// Progress is told how far the restore of a table's partition has got.
+	Progress func(table string, partition int, done, total int64)
+}
+
+// Counters count what this process has committed.
+type Counters struct {
+	Processed, Written, Null, Late, Skipped, Restored int64
+}
+
+// An App is a running program.
+type App struct {
+	program *Program
+	config  Config
+	log     *core.Log
+	driver  driver.Driver
+	traits  driver.Traits
+	clock   clock.Clock
+	logger  *slog.Logger
+	store   *store.Store
+
+	topics  sync.Map // name to driver.Topic
+	starts  map[driver.Partition]int64
+	views   map[*plan.Store]*view.Source
+	workers chan struct{} // a token for each task that is processing
+	surveys surveyor
+	purge   chan struct{}
+	crew    crew
+
+	ctx        context.Context // ends, with the cause, when the app fails or closes
+	cancel     context.CancelCauseFunc
+	background sync.WaitGroup
+	done       chan struct{} // closed once everything has stopped
+	detach     func()
+
+	mu       sync.Mutex
+	counters Counters
+	commits  atomic.Int64
+	failure  atomic.Pointer[error]
+}
+
+// Start checks the program against the log, sets up its topics, and starts it.
+func Start(ctx context.Context, log *core.Log, p *Program, config Config) (*App, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	a := &App{
+		program: p, config: config, log: log, driver: log.Driver(), traits: log.Driver().Traits(),
+		clock: log.Clock(), logger: log.Logger().With("app", p.App),
+		starts: map[driver.Partition]int64{}, views: map[*plan.Store]*view.Source{},
+		workers: make(chan struct{}, config.Workers), purge: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	a.surveys.init(a)
+	a.crew.init(a)
+	var err error
+	if a.detach, err = log.Attach(fmt.Sprintf("app %q", p.App), a.Close); err != nil {
+		return nil, err
+	}
+	if err = a.prepare(ctx); err == nil {
+		err = a.crew.join(ctx)
+	}
+	if err != nil {
+		a.cancel(err)
+		a.detach()
+		close(a.done)
+		return nil, fmt.Errorf("app %q: %w", p.App, err)
+	}
+	a.background.Go(a.surveys.run)
+	a.background.Go(a.purgeConsumed)
+	go a.supervise()
+	return a, nil
+}
+
+// supervise stops everything once the app has failed or been closed.
+func (a *App) supervise() {
+	<-a.ctx.Done()
+	if err := a.crew.leave(); err != nil {
+		a.logger.Warn("could not leave the group", "cause", err)
+	}
+	a.background.Wait()
+	for _, v := range a.views {
+		v.Fail(a.ended())
+	}
+	a.detach()
+	close(a.done)
+}
+
+// fail stops the app. The first cause stands.
+func (a *App) fail(err error) {
+	err = fmt.Errorf("app %q: %w", a.program.App, err)
+	if a.failure.CompareAndSwap(nil, &err) {
+		a.logger.Error("the app has stopped", "cause", err)
+	}
+	a.cancel(err)
+}
+
+// err returns why the app failed, or nil.
+func (a *App) err() error {
+	if err := a.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// ended returns why the app no longer runs.
+func (a *App) ended() error {
+	if err := a.err(); err != nil {
+		return err
+	}
+	return fmt.Errorf("app %q: %w", a.program.App, driver.ErrClosed)
+}
+
+// Wait returns when the app has stopped, with its failure if any, or ctx ends.
+func (a *App) Wait(ctx context.Context) error {
+	select {
+	case <-a.done:
+		return a.err()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Close commits, stops the app, and returns its failure if any.
+func (a *App) Close() error {
+	a.cancel(driver.ErrClosed)
+	<-a.done
+	return a.err()
+}
+
+// CatchUp waits until all input that exists now has passed through every stage.
+func (a *App) CatchUp(ctx context.Context) error {
+	wake := make(chan struct{}, 1)
+	defer a.surveys.subscribe(wake)()
+	b := a.surveys.barrier()
+	for !b.advance(a.surveys.latest.Load()) {
+		a.surveys.again()
+		select {
+		case <-wake:
+		case <-a.ctx.Done():
+			return a.ended()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	a.crew.awaitApplied()
+	if a.ctx.Err() != nil {
+		return a.ended()
+	}
+	return nil
+}
+
+// Settle is CatchUp, and also has this process's tasks act on the wall clock's
+// present time. It is for one caller at a time.
+func (a *App) Settle(ctx context.Context) error {
+	for {
+		before := a.commits.Load()
+		if err := a.CatchUp(ctx); err != nil {
+			return err
+		}
+		for _, r := range a.crew.settled() {
+			select {
+			case <-r.settle():
+			case <-r.done:
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		}
+		if a.commits.Load() == before && a.ctx.Err() == nil {
+			return nil
+		}
+	}
+}
+
+// View returns the source of a store's queries, or nil if it has none.
+func (a *App) View(s *plan.Store) *view.Source { return a.views[s] }
+
+// Counters returns the counts so far.
+func (a *App) Counters() Counters {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.counters
+}
+
+func (a *App) count(c Counters) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	total := &a.counters
+	total.Processed += c.Processed
+	total.Written += c.Written
+	total.Null += c.Null
+	total.Late += c.Late
+	total.Skipped += c.Skipped
+	total.Restored += c.Restored
+}
+
+// stopping reports whether err is only the echo of ctx having ended.
+func stopping(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx)))
+}

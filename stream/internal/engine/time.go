@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weir/weir/stream/internal/plan"
+	"github.com/weir/weir/stream/internal/rows"
+)
+
+// A Clock is one node's event time in one task, as [plan.Node.Time] defines it.
+// It follows from the inputs' cursors, so a restart never sets it back.
+type Clock struct {
+	// Now includes the record at hand. It is plan.NoTime before the first.
+	Now int64
+
+	inputs  []*input
+	holders []*Clock
+	delay   int64
+	passed  int64 // the time for the nodes after this one
+	alarms  []func() error
+}
+
+// Clock returns the clock of a node, which must be Timed or feed a repartition.
+func (t *Task) Clock(n *plan.Node) *Clock {
+	type key struct{ *plan.Node }
+	return t.Once(key{n}, func() any {
+		c := &Clock{Now: plan.NoTime, passed: plan.NoTime, delay: n.Delay}
+		sources, holders := n.Origins()
+		for _, in := range t.inputs {
+			if slices.Contains(sources, in.source) {
+				c.inputs = append(c.inputs, in)
+			}
+		}
+		for _, h := range holders {
+			c.holders = append(c.holders, t.Clock(h))
+		}
+		t.clocks = append(t.clocks, c) // after its holders
+		return c
+	}).(*Clock)
+}
+
+// OnAdvance calls f whenever the clock has moved, and when the task starts. That
+// is before the record that moved it is handled. Only a node that Holds may emit
+// from f.
+func (c *Clock) OnAdvance(f func() error) { c.alarms = append(c.alarms, f) }
+
+// advance brings the clocks up with the inputs, upstream first.
+func (t *Task) advance() error {
+	for _, c := range t.clocks {
+		now := plan.NoTime
+		if len(c.inputs) == 0 && len(c.holders) > 0 {
+			now = math.MaxInt64
+		}
+		for _, in := range c.inputs {
+			now = max(now, in.time)
+		}
+		for _, h := range c.holders {
+			now = min(now, h.passed)
+		}
+		if now <= c.Now {
+			continue
+		}
+		c.Now = now
+		for _, alarm := range c.alarms {
+			t.Time, t.Headers = now, nil
+			if err := alarm(); err != nil {
+				return err
+			}
+		}
+		c.passed = max(now-c.delay, plan.NoTime)
+	}
+	return nil
+}
+
+// followSurvey takes in the latest survey.
+func (t *Task) followSurvey(state *pace) error {
+	s := t.app.surveys.latest.Load()
+	if s == nil {
+		return nil
+	}
+	if t.barrier != nil && s != t.survey {
+		t.barrier.advance(s)
+		state.busy = true // a lane may no longer be waited for
+	}
+	t.survey = s
+	for _, in := range t.inputs {
+		if in.source.Tracked() && in.lanes.follow(s) {
+			state.busy = true
+		}
+	}
+	return t.advance()
+}
+
+// OnTick calls f after every turn of work, with the wall clock's time. f may
+// emit, and returns the time by which it wants to be called again, or
+// rows.Never.
+func (t *Task) OnTick(f func(now int64) (next int64, err error)) { t.tickers = append(t.tickers, f) }
+
+func (t *Task) tick(now int64, state *pace) error {
+	effects := t.ledger.Effects
+	state.tickDue = rows.Never
+	for _, f := range t.tickers {
+		t.Time, t.Headers = now, nil
+		next, err := f(now)
+		if err != nil {
+			return err
+		}
+		state.tickDue = min(state.tickDue, next)
+	}
+	// One ticker may have given another something to do.
+	state.busy = state.busy || t.ledger.Effects != effects
+	return nil
+}
