@@ -58,7 +58,7 @@ func open(dir string, o core.Options, options []Option) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (*Log)(core.New(d, o)), nil
+	return startCleaning(d, o)
 }
 
 // Close closes the apps and tables on the log, and then the log. It can be
