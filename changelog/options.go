@@ -10,7 +10,7 @@ import (
 type Option func(*core.Options)
 
 // MemoryBudget sets the bytes that all tables and apps on the log share for
-// their caches and buffers. The default is 128 MiB. With less, they commit
+// their caches and buffers. The default is 256 MiB. With less, they commit
 // sooner and read the disk more.
 func MemoryBudget(bytes int64) Option { return func(o *core.Options) { o.MemoryBudget = bytes } }
 

@@ -8,15 +8,12 @@ import (
 
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/vfs"
 )
 
-const (
-	// DefaultMemoryBudget is the budget of a log that is given none.
-	DefaultMemoryBudget = 128 << 20
-	// MinMemoryBudget leaves room for the store's smallest buffers.
-	MinMemoryBudget = 1 << 20
-)
+// MinMemoryBudget leaves room for the store's smallest buffers.
+const MinMemoryBudget = 1 << 20
 
 // Options are set once, for all that runs on a log.
 type Options struct {
@@ -44,7 +41,7 @@ func (o *Options) Fill() error {
 		o.Logger = slog.New(quiet{slog.Default().Handler()})
 	}
 	if o.MemoryBudget == 0 {
-		o.MemoryBudget = DefaultMemoryBudget
+		o.MemoryBudget = store.DefaultBudget
 	}
 	if o.FS == nil {
 		o.FS = vfs.OS

@@ -58,10 +58,9 @@ func (p *Partition) seek(f *File, s journal.Segment, offset int64) spot {
 }
 
 // extend indexes up to offset. It stops at a header that looks wrong, and
-// leaves it to the scan to say why. No checksum is verified, so a batch counts
-// as passed only if the next header agrees with it.
+// leaves it to the scan to say why.
 func (x *index) extend(f *File, info segment.Info, offset int64) {
-	buffer := make([]byte, hopBytes)
+	buffer := make([]byte, min(hopBytes, max(info.Size-x.end.position, 0)))
 	var ahead []byte
 	for size := 0; x.end.offset <= offset && x.end.position < info.Size; {
 		if len(ahead) < batch.HeaderSize {
