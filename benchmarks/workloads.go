@@ -5,4 +5,7 @@ var workloads = []workload{
 	// {name, what it measures, its function, the steps that it runs in child processes}
 	{"sum", "a durable keyed sum, beside plain Go maps", runSum, sumSteps},
 	{"churn", "the disk of a table whose rows keep beginning and ending", runChurn, nil},
+	{"compact", "compacting 1 GiB with 1 M keys, beside a two-pass MD5 map", runCompact, nil},
+	{"many-keys", "compacting 20 M keys within 64 MB", runManyKeys, manyKeysSteps},
+	{"compact-latency", "append latency during a pass, beside that with none", runCompactLatency, nil},
 }

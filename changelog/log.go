@@ -16,7 +16,6 @@ package changelog
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 
 	"github.com/weir/weir/changelog/internal/embedded"
@@ -66,12 +65,3 @@ func open(dir string, o core.Options, options []Option) (*Log, error) {
 func (l *Log) Close() error { return l.core().Close() }
 
 func (l *Log) core() *core.Log { return (*core.Log)(l) }
-
-// embedded returns the driver, for what only an embedded log can do.
-func (l *Log) embedded() (*embedded.Log, error) {
-	d, ok := core.As[*embedded.Log](l.core())
-	if !ok {
-		return nil, fmt.Errorf("%w: this needs an embedded log, and on Kafka the brokers own the files", errors.ErrUnsupported)
-	}
-	return d, nil
-}
