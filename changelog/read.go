@@ -13,7 +13,8 @@ import (
 
 // Read yields a topic's committed records, in offset order within each
 // partition. By default it goes from the start to where the topic ended when
-// the iteration began. A record's bytes are the caller's to keep.
+// the iteration began, or on an embedded log further if compaction has meanwhile
+// replaced records by later ones. A record's bytes are the caller's to keep.
 //
 // An error comes last. On a compacted topic it is [ErrMissedDeletes], rather
 // than silence, if a tombstone went before the read had got to it.
@@ -63,13 +64,14 @@ func (p *plan) read(ctx context.Context, spans []span, yield func(Record, error)
 		moved := false
 		for i, r := range readers {
 			before := r.Position().Offset
-			if before >= spans[i].end {
+			if before >= driver.Goal(r, spans[i].end) {
 				return nil
 			}
 			records, err := r.Poll()
 			if err != nil {
 				return err
 			}
+			spans[i].end = driver.Goal(r, spans[i].end)
 			if !spans[i].deliver(records, floor{r.Position().Floor, true}, yield) {
 				return errStopped
 			}

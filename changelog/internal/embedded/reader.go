@@ -37,6 +37,7 @@ type reader struct {
 	offset  atomic.Int64 // the cleaner reads it too
 	floor   int64
 	end     int64
+	swapped int64
 	closed  bool
 
 	// Where the next batch is, while in is the segment that holds offset.
@@ -97,7 +98,7 @@ func (r *reader) start(p *Partition, m *journal.Manifest, from driver.Position) 
 }
 
 func (r *reader) checkRange(m *journal.Manifest) error {
-	r.end = m.End()
+	r.end, r.swapped = m.End(), m.Swapped
 	if offset := r.offset.Load(); offset < m.Start || offset > r.end {
 		return &driver.RangeError{Topic: r.p.name.Topic, Partition: r.p.name.Index, Offset: offset, Start: m.Start, End: r.end}
 	}
@@ -256,6 +257,14 @@ func (r *reader) Position() driver.Position {
 }
 
 func (r *reader) End() int64 { return r.end }
+
+// Superseded implements [driver.Superseder].
+func (r *reader) Superseded() int64 {
+	if !r.options.Guarded {
+		return 0
+	}
+	return r.swapped
+}
 
 func (r *reader) Close() {
 	r.closed = true

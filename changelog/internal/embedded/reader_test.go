@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/changelog/internal/embedded"
+	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/vfs"
 )
@@ -228,4 +229,26 @@ func BenchmarkRead(b *testing.B) {
 		r.Close()
 	}
 	b.ReportMetric(float64(records*b.N)/b.Elapsed().Seconds(), "records/s")
+}
+
+func TestAReadToTheEndMeetsAKeyThatWasSupersededMeanwhile(t *testing.T) {
+	l := open(t, vfs.NewMem())
+	p := topic(t, l, "t", 1, "segment.bytes", "61")
+	ok(t, errors.Join(put(l, p, "b=0"), put(l, p, "a=old"), put(l, p, "c=0")))
+	var got []string
+	_, err := driver.ReadToEnd(ctx, openReadOnly(t, l.FS()), p, oldest, true, func(records []batch.Record) error {
+		if got == nil {
+			ok(t, put(l, p, "a=new"))
+			swap := plan(t, l, p, func(r row) bool { return r.text == "a=old" })
+			swap.Old, swap.New = swap.Old[1:2], nil
+			ok(t, partition(t, l, p).Swap(ctx, swap))
+		}
+		for _, r := range records {
+			got = append(got, rowOf(r).text)
+		}
+		return nil
+	})
+	if err != nil || fmt.Sprint(got) != "[b=0 c=0 a=new]" {
+		t.Fatalf("got %v, %v", got, err)
+	}
 }

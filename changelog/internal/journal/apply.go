@@ -152,6 +152,7 @@ func (m *Manifest) replace(d *decoder) {
 	segments := slices.Concat(m.Segments[:from], with, m.Segments[to:])
 	if d.require(from <= to && Ordered(segments) && segments[len(segments)-1].Next >= m.End()) {
 		m.Segments = segments
+		m.Swapped = m.End()
 	}
 }
 

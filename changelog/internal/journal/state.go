@@ -38,6 +38,9 @@ type Manifest struct {
 	Segments []Segment // in order, and never empty; the last is the active one
 	Cleaning segment.Cleaning
 	Cursors  map[string]Cursor
+	// Swapped is at least what the end was at the latest swap. So no record has
+	// been dropped in favour of one at or past it.
+	Swapped int64
 }
 
 // A Cursor is a stored position.
