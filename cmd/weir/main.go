@@ -1,0 +1,130 @@
+// Command weir works with the topics and tables of an embedded log or a Kafka
+// cluster. Run "weir help", or see docs/cli.md.
+//
+// Data goes to standard output, and messages to standard error. The exit status
+// is 0 for success, 1 for a failure and 2 for a wrong call.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// commands holds every subcommand, in the order of the help.
+var commands = []func(*cli) *cobra.Command{
+	topicCommand,
+	produceCommand,
+	consumeCommand,
+	tableCommand,
+	compactCommand,
+	explainCommand,
+	eraseCommand,
+	verifyCommand,
+	salvageCommand,
+	cursorCommand,
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// A cli is one run of the command: its streams, and the flags that all subcommands share.
+type cli struct {
+	stdin  io.Reader
+	stdout *bufio.Writer // flushed when the subcommand returns
+	stderr io.Writer
+
+	location
+	memory  string
+	json    bool
+	started bool // whether the call was well formed enough to run
+}
+
+// A usageError is a wrong call.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (status int) {
+	c := &cli{stdin: stdin, stdout: bufio.NewWriterSize(stdout, 64<<10), stderr: stderr}
+	root := c.root()
+	root.SetArgs(args)
+	root.SetOut(c.stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if flushed := c.stdout.Flush(); err == nil && flushed != nil {
+		c.started, err = true, flushed
+	}
+	switch {
+	case err == nil:
+		return 0
+	case !c.started || errors.As(err, new(usageError)):
+		c.sayf("weir: %v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
+		return 2
+	}
+	c.sayf("weir: %v", err)
+	return 1
+}
+
+func (c *cli) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "weir",
+		Short: "Work with the topics and tables of an embedded log or a Kafka cluster",
+		Example: `  weir --dir data produce profiles profiles.jsonl --compact
+  weir --dir data table get profiles user_123
+  weir --brokers localhost:9092 consume orders --follow`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+			c.started = err == nil
+			return err
+		},
+	}
+	flags := root.PersistentFlags()
+	c.addFlags(flags, "")
+	flags.StringVar(&c.memory, "memory", "", "the memory budget for tables and for compaction, as a `SIZE` such as 64MiB")
+	flags.BoolVar(&c.json, "json", false, "report in JSON")
+	for _, command := range commands {
+		root.AddCommand(command(c))
+	}
+	return root
+}
+
+// group returns a command that only holds others.
+func group(name, short string, members ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name + " COMMAND", Short: short, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return usagef("unknown command %q: did you mean %q?", args[0], near[0])
+			}
+			return usagef("unknown command %q", args[0])
+		},
+	}
+	cmd.AddCommand(members...)
+	return cmd
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
