@@ -8,4 +8,6 @@ var workloads = []workload{
 	{"compact", "compacting 1 GiB with 1 M keys, beside a two-pass MD5 map", runCompact, nil},
 	{"many-keys", "compacting 20 M keys within 64 MB", runManyKeys, manyKeysSteps},
 	{"compact-latency", "append latency during a pass, beside that with none", runCompactLatency, nil},
+	{"restore", "a cold restore, against one Pebble Set for each record", runRestore, restoreSteps},
+	{"restore-history", "a cold restore after 1 and 10 times the history", runRestoreHistory, restoreSteps},
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/commit"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
@@ -140,6 +141,13 @@ func (o *owner) checkFormats(ctx context.Context, now schema.Topic) error {
 
 func (o *owner) do(ctx context.Context, f func(*commit.Tx) error) error {
 	return o.source.Wrap(o.writer.Do(ctx, f))
+}
+
+func (o *owner) erase(ctx context.Context, keys [][]byte) error {
+	if err := o.writer.Err(); err != nil {
+		return o.source.Wrap(err)
+	}
+	return o.source.Wrap((*changelog.Log)(o.log).Erase(ctx, o.topic.Name, keys...))
 }
 
 func (o *owner) wait(ctx context.Context) error {

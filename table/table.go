@@ -124,6 +124,18 @@ func (t *Table[K, V]) Batch(ctx context.Context, fill func(*Batch[K, V]) error) 
 	return t.owner.do(ctx, func(tx *commit.Tx) error { return fill(&Batch[K, V]{tx, t.typed()}) })
 }
 
+// Erase deletes keys, and removes every value that they have had from all files
+// of the log and its local state. See [changelog.Log.Erase].
+func (t *Table[K, V]) Erase(ctx context.Context, keys ...K) (err error) {
+	encoded := make([][]byte, len(keys))
+	for i, key := range keys {
+		if encoded[i], err = t.typed().EncodeKey(key); err != nil {
+			return t.owner.source.Wrap(err)
+		}
+	}
+	return t.owner.erase(ctx, encoded)
+}
+
 // Wait returns the cause once the table has failed, nil once it is closed, or
 // the error of ctx.
 func (t *Table[K, V]) Wait(ctx context.Context) error { return t.owner.wait(ctx) }

@@ -97,20 +97,20 @@ func TestOpenRefusesWithARemedy(t *testing.T) {
 	_, follow := table.Follow(r.ctx, r.log, "plain", serde.String(), serde.String())
 	_, misread := table.Follow(r.ctx, r.log, "rows", serde.String(), serde.Int64())
 	for want, err := range map[string]error{
-		"already open":          twice,
-		"keys: ":                keys,
-		`table "rows": values`:  values,
-		`topic "rows": values`:  misread,
-		"use Follow":            readOnly,
-		"only a compacted":      follow,
-		"must be compacted":     open("plain"),
+		"already open":           twice,
+		"keys: ":                 keys,
+		`table "rows": values`:   values,
+		`topic "rows": values`:   misread,
+		"use Follow":             readOnly,
+		"only a compacted":       follow,
+		"must be compacted":      open("plain"),
 		"has 2 partitions":       open("rows", table.Partitions(3)),
-		"partitioned by the":    open("rows", table.PartitionByPrefix(1)),
-		"cannot be both":        open("new", table.PartitionByPrefix(1), table.PartitionBySeparator('/')),
-		"partitions, not 0":     open("new", table.Partitions(0)),
-		"at least 1ms":          open("new", table.TTL(-1)),
-		"segment.bytes":         open("new", table.Settings(map[string]string{"segment.byte": "1MiB"})),
-		"use TTL":               open("new", table.Settings(map[string]string{"cleanup.policy": "delete"})),
+		"partitioned by the":     open("rows", table.PartitionByPrefix(1)),
+		"cannot be both":         open("new", table.PartitionByPrefix(1), table.PartitionBySeparator('/')),
+		"partitions, not 0":      open("new", table.Partitions(0)),
+		"at least 1ms":           open("new", table.TTL(-1)),
+		"segment.bytes":          open("new", table.Settings(map[string]string{"segment.byte": "1MiB"})),
+		"use TTL":                open("new", table.Settings(map[string]string{"cleanup.policy": "delete"})),
 		"NoCursor is for Follow": open("new", table.NoCursor()),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

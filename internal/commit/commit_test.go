@@ -105,7 +105,7 @@ func TestInterruptedCommitsHappenExactlyOnce(t *testing.T) {
 	faults := drivertest.NewFaults(1, drivertest.Rates{Abort: 0.1, Unknown: 0.15, Fence: 0.1})
 	r := newRig(t, faults.Wrap)
 	total := 0
-	for c := faults.Counts(); total < 200 || min(c.Abort, c.Unknown, c.Fence) < 5; c = faults.Counts() {
+	for c := faults.Counts(); total < 200 || min(c.Aborted, c.UnknownCommitted, c.UnknownAborted, c.Fenced) < 5; c = faults.Counts() {
 		var work sync.WaitGroup
 		for range 4 {
 			total++
