@@ -5,25 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/segment"
 	"github.com/weir/weir/internal/vfs"
 )
 
-// syncStep is how much is written between syncs. A commit's sync queues behind
-// the one in flight, so that must be short.
-const syncStep = 256 << 10
+// Output is synced in steps, since a commit's sync queues behind the one in
+// flight. The steps are least while commits keep coming, and grow when they stop.
+const (
+	leastStep = 32 << 10
+	mostStep  = 512 << 10
+)
 
 // bufferBytes is about what a workspace takes beside its map and bitmaps.
-const bufferBytes = 1 << 20
+const bufferBytes = 2 << 20
 
 // An output is the files that a swap will put in place.
 type output struct {
 	job   *job
 	files []segment.Info
 	file  vfs.File // the last of files, while it is open
+
+	step    int
+	changes uint64 // of the log, at the last step
 }
 
 func (o *output) path(g segment.Info) string {
@@ -56,33 +61,47 @@ func (o *output) add(ctx context.Context, source segment.Info, b batch.Batch) er
 		if err != nil {
 			return err
 		}
-		o.file, j.pending = file, j.pending[:0]
+		o.file, o.step, j.pending = file, max(o.step, leastStep), j.pending[:0]
 	}
 	o.last().Add(b, source.FirstWritten)
 	o.last().LastWritten = max(o.last().LastWritten, source.LastWritten)
-	if j.pending = append(j.pending, b...); len(j.pending) >= syncStep {
-		return o.flush(ctx)
+	if j.pending = append(j.pending, b...); len(j.pending) >= o.step {
+		return o.flush(ctx, false)
 	}
 	return nil
 }
 
-func (o *output) flush(ctx context.Context) error {
+// flush writes and syncs the whole steps that are pending or, with all, everything.
+func (o *output) flush(ctx context.Context, all bool) error {
 	j := o.job
-	position := o.last().Size - int64(len(j.pending))
-	for step := range slices.Chunk(j.pending, 2*syncStep) {
-		_, err := o.file.WriteAt(step, position)
+	rest := j.pending
+	for len(rest) > 0 && (all || len(rest) >= o.step) {
+		step := rest[:min(len(rest), o.step)]
+		_, err := o.file.WriteAt(step, o.last().Size-int64(len(rest)))
 		if err == nil {
 			err = o.file.Sync()
 		}
 		if err != nil {
 			return fmt.Errorf("writing %s: %w", o.path(*o.last()), err)
 		}
-		position += int64(len(step))
+		j.work.written += int64(len(step))
+		if err := j.throttle.pay(ctx, len(step)); err != nil {
+			return err
+		}
+		rest = rest[len(step):]
+		o.adaptStep()
 	}
-	written := len(j.pending)
-	j.pending = j.pending[:0]
-	j.work.written += int64(written)
-	return j.throttle.pay(ctx, written)
+	j.pending = append(j.pending[:0], rest...)
+	return nil
+}
+
+func (o *output) adaptStep() {
+	if changes := o.job.log.Changes(); changes != o.changes {
+		o.changes, o.step = changes, o.step/2
+	} else {
+		o.step += o.step / 4
+	}
+	o.step = min(max(o.step, leastStep), mostStep)
 }
 
 // close leaves every file complete and synced.
@@ -90,7 +109,7 @@ func (o *output) close(ctx context.Context) error {
 	if o.file == nil {
 		return nil
 	}
-	err := errors.Join(o.flush(ctx), o.file.Close())
+	err := errors.Join(o.flush(ctx, true), o.file.Close())
 	o.file = nil
 	return err
 }

@@ -21,6 +21,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir/weir/changelog/internal/journal"
 	"github.com/weir/weir/internal/batch"
@@ -59,6 +60,7 @@ type Log struct {
 	journal  *journal.Writer
 	source   journal.Reader
 	appended chan struct{}
+	changes  atomic.Uint64
 
 	mu         sync.Mutex
 	state      *journal.State

@@ -65,6 +65,7 @@ func (l *Log) flush() {
 		c.err = err
 		close(c.done)
 	}
+	l.changes.Add(1)
 	driver.Signal(l.appended)
 	if err == nil && l.journal.Full() {
 		_ = l.checkpoint() // these commits stand, and the next one gets the error
@@ -137,6 +138,9 @@ func (l *Log) Scrub(ctx context.Context) error {
 		return l.checkpoint()
 	}, l.turn)
 }
+
+// Changes counts the times that the log has changed.
+func (l *Log) Changes() uint64 { return l.changes.Load() }
 
 // Appended is sent to, without blocking, whenever the log has changed.
 func (l *Log) Appended() <-chan struct{} { return l.appended }
