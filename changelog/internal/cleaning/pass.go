@@ -72,7 +72,7 @@ func (p *pass) mapKeys(ctx context.Context) error {
 	for _, g := range dirty {
 		records, bytes = records+g.Records, bytes+g.Size
 	}
-	// A sixteenth of the memory is for the two bitmaps, and as much for buffers.
+	// A sixteenth of the memory is for the two bitmaps, and as much is left spare.
 	span := min(max(p.memory/16*8/2, 1), keymap.MaxSpan)
 	started := false
 	for _, g := range dirty {

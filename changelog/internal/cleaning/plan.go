@@ -78,7 +78,7 @@ func (s survey) planFailure() plan {
 	if s.Failure == "" {
 		return plan{}
 	}
-	return wait("the last attempt failed, and is repeated every %v: %s", patience, s.Failure)
+	return wait("the last attempt failed, and the next waits at least %v from then: %s", patience, s.Failure)
 }
 
 func (s survey) planRetention() plan {

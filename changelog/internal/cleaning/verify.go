@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/weir/weir/changelog/internal/embedded"
 	"github.com/weir/weir/compactor"
@@ -115,15 +114,18 @@ func (j *job) inspect(ctx context.Context, g segment.Info, sound func(batch.Batc
 			position, offset = j.scanner.Position(), b.Next()
 			return sound(b)
 		})
+		if err == nil {
+			reach(g.Size, g.Next)
+			return damage, nil
+		}
 		found, damaged := errors.AsType[*segment.DamageError](err)
 		if !damaged {
-			reach(g.Size, g.Next)
-			return damage, err
+			return nil, err
 		}
 		if cause == nil {
 			cause = found.Err
 		}
-		if err := j.scanner.SkipDamage(); err != nil && !errors.Is(err, io.EOF) {
+		if err := j.scanner.SkipDamage(); err != nil {
 			return nil, err
 		}
 	}
