@@ -100,8 +100,21 @@ topic, so erase many keys at a time. KEY is text, or JSON as 'table dump' shows 
 				return usagef("the key %s: %w", text, err)
 			}
 		}
-		if _, err := while(c, "Erasing", func() (any, error) { return nil, log.Erase(ctx, topic.Name, keys...) }); err != nil {
+		met, err := while(c, "Erasing", func() (map[string][]byte, error) {
+			met, err := lastValues(ctx, log, topic, keys...)
+			if err != nil {
+				return nil, err
+			}
+			return met, log.Erase(ctx, topic.Name, keys...)
+		})
+		if err != nil {
 			return err
+		}
+		// A typing mistake must not pass for an erasure.
+		for i, key := range keys {
+			if _, ok := met[string(key)]; !ok {
+				c.sayf("weir: topic %q had no record with the key %s: check its spelling against 'weir table dump'", topic.Name, args[1+i])
+			}
 		}
 		return c.donef(map[string]any{"topic": topic.Name, "keys": len(keys)}, "Erased %s from %q.", count(len(keys), "key"), topic.Name)
 	})

@@ -151,6 +151,8 @@ func (c *cli) options(f *inputFlags, in *input) (o records.Options, err error) {
 		o.Format = records.CSV
 	case f.KeyField+f.TimeField == "":
 		o.Format = records.Envelopes
+	case extension == ".json" || extension == ".jsonl" || extension == ".ndjson":
+		o.Format = records.Objects
 	case in.file != nil:
 		o.Format, _, err = records.Sniff(io.NewSectionReader(in.file, 0, in.file.Size()), o.Encoding)
 	default:

@@ -31,11 +31,15 @@ var commands = []func(*cli) *cobra.Command{
 	verifyCommand,
 	salvageCommand,
 	cursorCommand,
+	copyCommand,
 }
 
 func main() {
+	cobra.EnableCommandSorting = false
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	// Dying of a closed pipe, as in "weir table dump | head", would leave temporary rows behind.
+	signal.Ignore(syscall.SIGPIPE)
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
@@ -63,12 +67,15 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetOut(c.stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
-	if flushed := c.stdout.Flush(); err == nil && flushed != nil {
+	flushed := c.stdout.Flush()
+	if err == nil && flushed != nil {
 		c.started, err = true, flushed
 	}
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(flushed, syscall.EPIPE) && errors.Is(err, syscall.EPIPE):
+		return 1 // Whoever was reading has seen enough, and needs no message.
 	case !c.started || errors.As(err, new(usageError)):
 		c.sayf("weir: %v\nUsage: %s\nRun '%s --help' for more.", err, cmd.UseLine(), cmd.CommandPath())
 		return 2
@@ -78,7 +85,6 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 }
 
 func (c *cli) root() *cobra.Command {
-	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "weir",
 		Short: "Work with the topics and tables of an embedded log or a Kafka cluster",

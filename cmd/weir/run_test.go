@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -73,6 +74,18 @@ func TestATableLargerThanTheBudgetIsDumpedInOrder(t *testing.T) {
 	weir(t, 0, in.String(), dir, "produce", "t", "--compact", "--partitions=4")
 	if weir(t, 0, "", dir, "table", "dump", "t", "--memory=1MiB") != want.String() {
 		t.Error("the rows differ")
+	}
+	gone, stdout, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = gone.Close()
+	defer stdout.Close()
+	var said strings.Builder
+	cut := exec.CommandContext(t.Context(), "weir", dir, "table", "dump", "t", "--memory=1MiB")
+	cut.Stdout, cut.Stderr = stdout, &said
+	if err := cut.Run(); cut.ProcessState.ExitCode() != 1 || said.Len() > 0 {
+		t.Errorf("with nobody reading, it ended with %v and said %q", err, said.String())
 	}
 	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
 		t.Errorf("temporary files are left: %v, %v", left, err)

@@ -103,10 +103,11 @@ func tableGetCommand(c *cli) *cobra.Command {
 		if err != nil {
 			return usagef("the key: %w", err)
 		}
-		value, err := while(c, "Reading "+topic.Name, func() ([]byte, error) { return lastValue(ctx, log, topic, key) })
+		values, err := while(c, "Reading "+topic.Name, func() (map[string][]byte, error) { return lastValues(ctx, log, topic, key) })
 		if err != nil {
 			return err
 		}
+		value := values[string(key)]
 		if value == nil {
 			return fmt.Errorf("topic %q has no row for the key %s", topic.Name, args[1])
 		}
@@ -116,27 +117,37 @@ func tableGetCommand(c *cli) *cobra.Command {
 	return cmd
 }
 
-// lastValue returns a key's value, or nil. It reads every partition, since the
-// topic's writers may place keys in any way.
-func lastValue(ctx context.Context, log *changelog.Log, topic driver.Topic, key []byte) ([]byte, error) {
-	for p := 0; p < topic.Partitions; {
-		var value []byte
+// lastValues returns the last value, nil for a tombstone, of each of the keys
+// that has any record. It reads every partition, since the topic's writers may
+// place keys in any way.
+func lastValues(ctx context.Context, log *changelog.Log, topic driver.Topic, keys ...[]byte) (map[string][]byte, error) {
+	wanted, values := map[string]bool{}, map[string][]byte{}
+	for _, key := range keys {
+		wanted[string(key)] = true
+	}
+	for p := 0; p < topic.Partitions; p++ {
+		found := map[string][]byte{}
 		_, err := driver.ReadToEnd(ctx, driverOf(log), driver.Partition{Topic: topic.Name, Index: p}, driver.Position{Offset: driver.Oldest}, true,
 			func(polled []batch.Record) error {
 				for _, r := range polled {
-					if r.Key != nil && bytes.Equal(r.Key, key) {
-						value = bytes.Clone(r.Value)
+					if r.Key != nil && wanted[string(r.Key)] {
+						found[string(r.Key)] = bytes.Clone(r.Value)
 					}
 				}
 				return nil
 			})
-		switch {
-		case errors.Is(err, changelog.ErrMissedDeletes): // The compactor overtook this read, so it starts again.
-		case err != nil || value != nil:
-			return value, err
-		default:
-			p++
+		if errors.Is(err, changelog.ErrMissedDeletes) {
+			p-- // The compactor overtook this read, so it starts again.
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		for key, value := range found {
+			if values[key] == nil {
+				values[key] = value
+			}
 		}
 	}
-	return nil, nil
+	return values, nil
 }

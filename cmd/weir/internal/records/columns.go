@@ -32,6 +32,19 @@ var (
 	fromComma    = strings.NewReplacer(".", "", ",", ".", "'", "", "’", "", "\u00a0", "", "\u202f", "", "−", "-")
 )
 
+// signFirst rewrites the negative amounts of accounting, (5.25) and 5.25-. With
+// no mark in it, such a cell is as likely a footnote or a code, and is left.
+func signFirst(cell string) string {
+	switch last := len(cell) - 1; {
+	case !strings.ContainsAny(cell, ".,"):
+	case cell[0] == '(' && cell[last] == ')':
+		return "-" + cell[1:last]
+	case cell[last] == '-':
+		return "-" + cell[:last]
+	}
+	return cell
+}
+
 // typesOf returns every type that a cell, trimmed and not empty, could have.
 func typesOf(cell string) (types cellType) {
 	if cell[0] != '0' && strings.Trim(cell, "0123456789") == "" {
@@ -40,7 +53,7 @@ func typesOf(cell string) (types cellType) {
 	if strings.EqualFold(cell, "true") || strings.EqualFold(cell, "false") {
 		return boolCells
 	}
-	if pointPattern.MatchString(cell) {
+	if cell = signFirst(cell); pointPattern.MatchString(cell) {
 		types |= pointNumber
 	}
 	if commaPattern.MatchString(cell) {
@@ -110,10 +123,13 @@ func Survey(in io.Reader, o Options) (Options, error) {
 	ruledOut := map[rune]cellType{'.': commaNumber, ',': pointNumber}[o.Sheet.Decimal]
 	columns := slices.Repeat([]evidence{{possible: (pointNumber | commaNumber | boolCells) &^ ruledOut}}, len(g.header))
 	o.Sheet.types = make([]cellType, len(columns))
+	kept := map[int]bool{}
 	for _, name := range o.Sheet.Text {
-		if _, err := g.column(name, "--text"); err != nil {
+		i, err := g.column(name, "--text")
+		if err != nil {
 			return o, err
 		}
+		kept[i] = true
 	}
 	err = g.each(func(cells []string) error {
 		for i, cell := range cells {
@@ -126,7 +142,7 @@ func Survey(in io.Reader, o Options) (Options, error) {
 	}
 	for i, e := range columns {
 		name := g.header[i]
-		if slices.Contains(o.Sheet.Text, name) {
+		if kept[i] {
 			continue
 		}
 		if o.Sheet.types[i], err = e.verdict(name, g.rows.Comma); err != nil {
@@ -195,7 +211,7 @@ func appendCell(dst []byte, t cellType, cell string) []byte {
 	case t == boolCells:
 		return append(dst, strings.ToLower(trimmed)...)
 	case t == commaNumber:
-		return append(dst, fromComma.Replace(trimmed)...)
+		return append(dst, fromComma.Replace(signFirst(trimmed))...)
 	}
-	return append(dst, fromPoint.Replace(trimmed)...)
+	return append(dst, fromPoint.Replace(signFirst(trimmed))...)
 }

@@ -87,6 +87,8 @@ func TestRead(t *testing.T) {
 		{csv, "a,b\n1,\"open\n2,3\n", "ERROR line 2: extraneous or missing"},
 		{csv, "a,b\n\"1\n\",2\n3\n", "ERROR line 4: the row has 1 of the header's 2 cells"},
 		{csv, "Report\na;b\n1;2\n", `ERROR line 2: cell 2, "b", has no name in the header`},
+		{Options{Format: CSV, KeyField: "id"}, "ID,n\n(1),(5.25)\n2-,1.5-\n", `(1) {"ID":"(1)","n":-5.25}; 2- {"ID":"2-","n":-1.5}; `},
+		{Options{}, `{"value":1,"time":"1970-01-01 01:00:01+0100"}`, " 1 1000; "},
 		{csv, "a,a\n1,2\n", `ERROR line 1: the header has two columns named "a"`},
 		{csv, "a\nZo\xeb\n", "ERROR line 2: the text is not UTF-8"},
 		{csv, "PK\x03\x04", "ERROR line 1: this is a workbook"},
@@ -105,6 +107,7 @@ func TestTimes(t *testing.T) {
 	for text, times := range map[string]Times{
 		"1700000040000":                 {},
 		"2023-11-14T22:14:00Z":          {},
+		"14 Nov 2023 22:14:00":          {},
 		"2023-11-14 22:14":              {},
 		"2023/11/14 22:14:00.000":       {},
 		"2023-11-14 23:14:00+01":        {},

@@ -198,6 +198,9 @@ func (g *grid) column(name, flag string) (int, error) {
 	if i := slices.Index(g.header, name); i >= 0 {
 		return i, nil
 	}
+	if i := slices.IndexFunc(g.header, func(other string) bool { return strings.EqualFold(other, name) }); i >= 0 {
+		return i, nil
+	}
 	return 0, g.fault(fmt.Errorf("the header has no column %q, which %s names: it has %.300s; "+headerHint, name, flag, fmt.Sprintf("%q", g.header), g.rows.Comma))
 }
 

@@ -13,7 +13,7 @@ import (
 // Times say how to read the time field of a plain object.
 type Times struct {
 	// Layout is a key of timeUnits or a layout of package time. If it is empty,
-	// a time is Unix milliseconds or begins with its year.
+	// a time is Unix milliseconds, begins with its year or names its month.
 	Layout string
 	Zone   *time.Location // of a time that names none; nil for UTC
 }
@@ -30,11 +30,12 @@ const (
 	mostMillis   = 1e14
 )
 
-// yearFirst holds the layouts that cannot be misread. Each also takes fractions of a second.
-var yearFirst = []string{
+// plainLayouts are those that cannot be misread. Each also takes fractions of a second.
+var plainLayouts = []string{
 	"2006-1-2 15:04:05Z07:00", "2006-1-2 15:04:05", "2006-1-2", "2006-1-2 15:04", "2006-1-2 15:04Z07:00",
 	"2006-1-2 15:04:05Z0700", "2006-1-2 15:04:05Z07", "2006-1-2 15:04:05 Z07:00", "2006-1-2 15:04:05 Z0700",
 	"2006-1-2 15:04:05 Z0700 MST",
+	"2 Jan 2006 15:04:05", "2 Jan 2006 15:04", "2 Jan 2006", "2-Jan-2006", "Jan 2, 2006", "January 2, 2006", time.RFC1123Z,
 }
 
 var toYearFirst = strings.NewReplacer(" UTC", "Z", "T", " ", "t", " ", "z", "Z", "/", "-")
@@ -63,7 +64,7 @@ func (t Times) parse(text string) (time.Time, error) {
 		return inRange(time.UnixMilli(ms), text)
 	}
 	for _, spelling := range []string{toYearFirst.Replace(text), text} {
-		for _, layout := range yearFirst {
+		for _, layout := range plainLayouts {
 			if when, err := time.ParseInLocation(layout, spelling, zone); err == nil {
 				return inRange(when, text)
 			}
@@ -98,9 +99,11 @@ func parseStrictTime(json []byte) (time.Time, error) {
 	if ms, err := strconv.ParseInt(string(json), 10, 64); err == nil {
 		return inRange(time.UnixMilli(ms), string(json))
 	}
-	when, err := time.Parse(time.RFC3339Nano, string(unquote(json)))
-	if err != nil {
-		return when, fmt.Errorf(`the time %.60s is neither Unix milliseconds nor RFC 3339, such as "2024-01-31T09:30:00Z"`, json)
+	text := toYearFirst.Replace(string(unquote(json)))
+	for _, layout := range []string{"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z0700"} {
+		if when, err := time.Parse(layout, text); err == nil {
+			return inRange(when, string(json))
+		}
 	}
-	return inRange(when, string(json))
+	return time.Time{}, fmt.Errorf(`the time %.60s is neither Unix milliseconds nor RFC 3339, such as "2024-01-31T09:30:00Z"`, json)
 }
