@@ -152,3 +152,32 @@ func TestASkippedRecordLeavesNoPartialEffect(t *testing.T) {
 		t.Fatalf("dead letters: %#v", dead)
 	}
 }
+
+func TestAnInputTableThatMissedDeletesIsReconciled(t *testing.T) {
+	log := newLog(t, 0, nil, changelog.ManualCompaction(), changelog.TombstoneHold(time.Nanosecond))
+	check(log.CreateTopic(t.Context(), "in", changelog.TopicConfig{Config: map[string]string{"cleanup.policy": "compact", "delete.retention.ms": "0"}}))
+	check(log.CreateTopic(t.Context(), "out", changelog.TopicConfig{}))
+	check(log.Append(t.Context(), record("in", "gone", 1, 1), record("in", "same", 2, 2), record("in", "changed", 3, 3)))
+	b := stream.NewBuilder("app")
+	table := b.Table("in", text, number)
+	table.To("out", text, number)
+	check(caughtUp(t, b, log).Close())
+
+	check(log.Append(t.Context(), changelog.Record{Topic: "in", Key: []byte("gone"), Tombstone: true}, record("in", "changed", 4, 4)))
+	for ctx, left := patient(t), 3; left > 2; {
+		must(log.Compact(ctx, "in"))
+		left = 0
+		for range log.Read(ctx, "in") {
+			left++
+		}
+	}
+	sameRows(t, rowsOf(t, caughtUp(t, b, log), table), map[string]int64{"same": 2, "changed": 4})
+	var out []string
+	for r, err := range log.Read(t.Context(), "out") {
+		check(err)
+		out = append(out, fmt.Sprint(string(r.Key), len(r.Value)))
+	}
+	if want := []string{"gone8", "same8", "changed8", "gone0", "changed8"}; !slices.Equal(out, want) {
+		t.Fatalf("output is %v, want %v", out, want)
+	}
+}

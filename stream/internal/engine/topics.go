@@ -25,7 +25,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	for _, s := range a.program.Stores {
 		if n := s.Node.Part.Partitions; s.Place != nil {
 			a.views[s] = view.NewSource(view.Config{
-				Name: s.Name, Partitions: n, Clock: a.clock,
+				Name: s.Name, Partitions: n, Clock: a.clock, Anywhere: s.Anywhere,
 				Place: func(key []byte) int { return s.Place(key, n) },
 			})
 		}

@@ -96,6 +96,8 @@ type Store struct {
 	// Place gives the partition of a stored key, for queries. It is nil if the
 	// store is not for users to query.
 	Place placement.Func
+	// Anywhere says that a key's row may be in another partition than that.
+	Anywhere bool
 }
 
 // Add adds a node.

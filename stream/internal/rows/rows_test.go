@@ -148,7 +148,7 @@ func TestAScheduleDrainsInOrderAndOnce(t *testing.T) {
 	var got []int64
 	for _, now := range []int64{-6, 20, 20, 29} {
 		err := q.Drain(now, func(due int64, _ []byte, _ Slot) error {
-			if got = append(got, due); due == 20 {
+			if got = append(got, due); due == 10 {
 				b.Put(q.At(15, nil), 0, 0)
 			}
 			return nil
@@ -157,7 +157,7 @@ func TestAScheduleDrainsInOrderAndOnce(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if want := []int64{-5, 10, 20, 15}; !slices.Equal(got, want) || q.Next() != 30 {
+	if want := []int64{-5, 10, 15, 20}; !slices.Equal(got, want) || q.Next() != 30 {
 		t.Fatalf("drained %v and next is %d, want %v and 30", got, q.Next(), want)
 	}
 }

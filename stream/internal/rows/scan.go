@@ -130,8 +130,24 @@ func (q *Schedule) At(due int64, name []byte) Slot {
 func (q *Schedule) Next() int64 { return q.next }
 
 // Drain visits and then deletes each row that is due by now, in order of time
-// and name. Rows that visit adds for a time up to now follow those found first.
+// and name. Rows that visit adds take their turn by time.
 func (q *Schedule) Drain(now int64, visit func(due int64, name []byte, s Slot) error) error {
+	return q.drain(now, func(due int64, name []byte, s Slot) error {
+		defer q.cache.Delete(s, q.cache.Time(s))
+		return visit(due, name, s)
+	})
+}
+
+// DrainEach is Drain for rows with no value. Each is deleted before its visit,
+// which may add it again.
+func (q *Schedule) DrainEach(now int64, visit func(due int64, name []byte) error) error {
+	return q.drain(now, func(due int64, name []byte, s Slot) error {
+		q.cache.Delete(s, q.cache.Time(s))
+		return visit(due, name)
+	})
+}
+
+func (q *Schedule) drain(now int64, take func(due int64, name []byte, s Slot) error) error {
 	for q.next <= now && q.next != Never {
 		from := ordered.AppendInt64(nil, q.next)
 		q.next = Never
@@ -140,14 +156,11 @@ func (q *Schedule) Drain(now int64, visit func(due int64, name []byte, s Slot) e
 			if err != nil {
 				return false, &Failure{err}
 			}
-			if due > now {
+			if due > now || due > q.next {
 				q.next = min(q.next, due)
 				return false, nil
 			}
-			time := q.cache.Time(s)
-			err = visit(due, name, s)
-			q.cache.Delete(s, time)
-			return true, err
+			return true, take(due, name, s)
 		})
 		if err != nil {
 			return err

@@ -48,6 +48,15 @@ func (r *Of[V]) Put(s Slot, v V, time int64) {
 	r.change(s, time)
 }
 
+// Insert is Put for a key that the caller knows to have no row. If that row is
+// deleted before the next commit, the changelog never hears of it.
+func (r *Of[V]) Insert(s Slot, v V, time int64) {
+	if e := &r.entries[s]; e.flags&known == 0 {
+		e.flags |= absent
+	}
+	r.Put(s, v, time)
+}
+
 // Copy returns a value that shares nothing changeable with v.
 func (r *Of[V]) Copy(v V) (V, error) {
 	if !r.mutable {
