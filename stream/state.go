@@ -45,6 +45,8 @@ func formatOf[K, V any](keys serde.Serde[K], values serde.Serde[V]) schema.Topic
 type update[V any] struct {
 	Old, New       V
 	HasOld, HasNew bool
+	// Stale marks a version that is older than the row, and has not replaced it.
+	Stale bool
 }
 
 // A writer changes a stored table in one task, and passes each change on.

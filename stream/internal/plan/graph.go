@@ -34,6 +34,7 @@ type Node struct {
 
 	Parents []*Node // whose records it receives
 	Lookups []*Node // whose rows it only looks at
+	Pacer   *Node   // if set, the one parent that its event time comes from
 	Stores  []*Store
 
 	Reads   *Source // for a source node

@@ -17,6 +17,9 @@ func (n *Node) Origins() (sources []*Source, holders []*Node) {
 		if m.Reads != nil {
 			sources = append(sources, m.Reads)
 		}
+		if m.Pacer != nil {
+			return []*Node{m.Pacer}
+		}
 		return m.Parents
 	})
 	return sources, holders

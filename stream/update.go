@@ -1,0 +1,72 @@
+package stream
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/serde"
+)
+
+// An updateSerde takes updates through a repartition topic: a byte of flags,
+// then any old value after its length in four bytes, then any new value.
+type updateSerde[V any] struct {
+	values  serde.Serde[V]
+	newOnly bool
+}
+
+const (
+	carriesOld = 1 << iota
+	carriesNew
+	isStale
+)
+
+var errMessage = errors.New("another kind of step wrote this record: let the app finish its repartition topics before such a change, or give the step a new name")
+
+// Format is that of the values, since they are what a change of the program can alter.
+func (s updateSerde[V]) Format() schema.Format { return schema.Of(s.values) }
+
+func (s updateSerde[V]) Append(dst []byte, u update[V]) (_ []byte, err error) {
+	flags := len(dst)
+	if dst = append(dst, 0); u.Stale {
+		dst[flags] |= isStale
+	}
+	if u.HasOld && !s.newOnly {
+		dst[flags] |= carriesOld
+		if dst, err = s.values.Append(append(dst, 0, 0, 0, 0), u.Old); err != nil {
+			return nil, err
+		}
+		binary.BigEndian.PutUint32(dst[flags+1:], uint32(len(dst)-flags-5))
+	}
+	if !u.HasNew {
+		return dst, nil
+	}
+	dst[flags] |= carriesNew
+	return s.values.Append(dst, u.New)
+}
+
+func (s updateSerde[V]) Decode(data []byte) (u update[V], err error) {
+	flags, before, after, err := cutUpdate(data)
+	u.HasOld, u.HasNew, u.Stale = flags&carriesOld != 0, flags&carriesNew != 0, flags&isStale != 0
+	if err == nil && u.HasOld {
+		u.Old, err = s.values.Decode(before)
+	}
+	if err == nil && u.HasNew {
+		u.New, err = s.values.Decode(after)
+	}
+	return u, err
+}
+
+func cutUpdate(data []byte) (flags byte, before, after []byte, err error) {
+	if len(data) == 0 || data[0] >= 2*isStale {
+		return 0, nil, nil, errMessage
+	}
+	if flags, data = data[0], data[1:]; flags&carriesOld == 0 {
+		return flags, nil, data, nil
+	}
+	if len(data) < 4 || uint64(binary.BigEndian.Uint32(data)) > uint64(len(data)-4) {
+		return 0, nil, nil, errMessage
+	}
+	end := 4 + int(binary.BigEndian.Uint32(data))
+	return flags, data[4:end], data[end:], nil
+}
