@@ -25,7 +25,10 @@ func ExampleHold() {
 		{Topic: "users", Key: []byte("ann"), Value: []byte("active")},
 		{Topic: "users", Key: []byte("ann"), Tombstone: true},
 	}
-	if err := log.Commit(ctx, records, changelog.Cursor{Name: "billing", Topic: "users", Offset: 1}); err != nil {
+	if err := log.Append(ctx, records...); err != nil {
+		panic(err)
+	}
+	if err := log.Commit(ctx, nil, changelog.Cursor{Name: "billing", Topic: "users", Offset: 1}); err != nil {
 		panic(err)
 	}
 	if _, err := log.Compact(ctx, "users"); err != nil {
