@@ -79,16 +79,22 @@ func (sh *Shard) dropFilters() {
 	sh.store.budget.freeFilter(&sh.filter.next)
 }
 
-// filtersFor returns the filters that about count changes must be added to,
-// and whether Pebble has no row of the shard.
-func (sh *Shard) filtersFor(count int) (current, next *filter, bare bool) {
+// filters are what a flush adds its keys to.
+type filters struct {
+	current, next *filter
+	bare          bool // whether Pebble has no row of the shard
+}
+
+// filtersFor prepares for a flush of count changes.
+func (sh *Shard) filtersFor(count int) filters {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	if bare = sh.rows == 0; bare && count > 0 && !sh.scratch {
+	bare := sh.rows == 0
+	if bare && count > 0 && !sh.scratch {
 		sh.store.budget.freeFilter(&sh.filter.current)
 		sh.filter.current = sh.store.budget.newFilter(int64(count))
 	}
-	return sh.filter.current, sh.filter.next, bare
+	return filters{sh.filter.current, sh.filter.next, bare}
 }
 
 // wrote notes that Pebble is about to get rows, of which added were new to f.

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"iter"
-	"runtime"
 	"sync"
 
 	"github.com/weir/weir/internal/driver"
@@ -11,9 +9,14 @@ import (
 	"github.com/weir/weir/internal/store/layer"
 )
 
-// minFileBytes is the size of layers from which they get files of their own.
-// Smaller ones share a file, and so a sync.
-const minFileBytes = 2 << 20
+const (
+	// minFileBytes is the size of layers from which they get files of their
+	// own. Smaller ones share a file, and so a sync.
+	minFileBytes = 4 << 20
+	// maxFilesPerRun is how many files a large layer is split into, so that
+	// one is encoded while another is synced.
+	maxFilesPerRun = 4
+)
 
 // Flush writes all rows to Pebble, and moves the shards' cursors past them.
 func (s *Store) Flush(ctx context.Context) error {
@@ -119,48 +122,76 @@ func (sh *Shard) freeze() (run, bool) {
 }
 
 // writeRuns sorts runs and writes them to files, on several cores.
-func (s *Store) writeRuns(runs []run) (writers []*disk.Writer) {
+func (s *Store) writeRuns(runs []run) []*disk.Writer {
+	f := &fileSet{disk: s.disk}
 	var work sync.WaitGroup
-	defer work.Wait()
-	cores := make(token, runtime.GOMAXPROCS(0))
 	for len(runs) > 0 {
+		if r := runs[0]; r.size >= minFileBytes {
+			work.Go(func() { r.write(f, min(int(r.size/minFileBytes), maxFilesPerRun), nil) })
+			runs = runs[1:]
+			continue
+		}
 		n := 0
-		for size := int64(0); n < len(runs) && size < minFileBytes; n++ {
+		for size := int64(0); n < len(runs) && size < minFileBytes && runs[n].size < minFileBytes; n++ {
 			size += runs[n].size
 		}
-		group, w := runs[:n], s.disk.NewWriter()
-		runs, writers = runs[n:], append(writers, w)
-		cores.wait()
+		small, w := runs[:n], f.newWriter()
+		runs = runs[n:]
 		work.Go(func() {
-			defer cores.release()
-			for _, r := range group {
-				r.shard.writeRows(w, sortedRows(r.rows), r.rows.Len())
+			for _, r := range small {
+				r.write(f, 1, w)
 			}
 			w.Cut()
 		})
 	}
-	return writers
+	work.Wait()
+	return f.writers
 }
 
-func sortedRows(l *layer.Layer) iter.Seq[Row] {
-	return func(yield func(Row) bool) {
-		sorted := l.Sort()
-		for i := 0; i < sorted.Len() && yield(sorted.Row(i)); i++ {
-		}
+// A fileSet is the writers of one flush.
+type fileSet struct {
+	disk    *disk.Disk
+	mu      sync.Mutex
+	writers []*disk.Writer
+}
+
+func (f *fileSet) newWriter() *disk.Writer {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	w := f.disk.NewWriter()
+	f.writers = append(f.writers, w)
+	return w
+}
+
+// write writes the run to shared or, if that is nil, to some files side by side.
+func (r run) write(f *fileSet, files int, shared *disk.Writer) {
+	sorted := r.rows.Sort()
+	filters := r.shard.filtersFor(sorted.Len())
+	if shared != nil {
+		r.shard.writeRows(shared, sorted, filters)
+		return
 	}
+	var work sync.WaitGroup
+	for i := range files {
+		work.Go(func() {
+			w := f.newWriter()
+			r.shard.writeRows(w, sorted.Slice(i*sorted.Len()/files, (i+1)*sorted.Len()/files), filters)
+			w.Cut()
+		})
+	}
+	work.Wait()
 }
 
-// writeRows writes changes, which are in key order and about count in number,
-// and keeps the filters true. Store.writing is held until they are ingested.
-func (sh *Shard) writeRows(w *disk.Writer, rows iter.Seq[Row], count int) {
-	current, next, bare := sh.filtersFor(count)
+// writeRows writes changes, and keeps the filters true. Store.writing is held
+// until they are ingested.
+func (sh *Shard) writeRows(w *disk.Writer, rows layer.Sorted, f filters) {
 	var key, value []byte
 	var puts, added int64
-	for row := range rows {
+	for row := range rows.All() {
 		key = appendKey(key[:0], sh.id, row.Key)
 		if row.Value == nil {
 			// A row that came and went between two flushes costs Pebble nothing.
-			if !bare && current.mayHave(layer.Hash(row.Key)) {
+			if !f.bare && f.current.mayHave(layer.Hash(row.Key)) {
 				w.Delete(key)
 			}
 			continue
@@ -168,13 +199,13 @@ func (sh *Shard) writeRows(w *disk.Writer, rows iter.Seq[Row], count int) {
 		value = appendValue(value[:0], row)
 		w.Set(key, value)
 		puts++
-		if current != nil || next != nil {
+		if f.current != nil || f.next != nil {
 			hash := layer.Hash(row.Key)
-			next.add(hash)
-			if current.add(hash) {
+			f.next.add(hash)
+			if f.current.add(hash) {
 				added++
 			}
 		}
 	}
-	sh.wrote(current, puts, added)
+	sh.wrote(f.current, puts, added)
 }

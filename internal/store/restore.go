@@ -14,6 +14,9 @@ import (
 // errMoved means that something else has moved the shard since its position was read.
 var errMoved = errors.New("the shard has moved")
 
+// bulkOffsets is the length of a restore for which Pebble's compaction waits.
+const bulkOffsets = 5000
+
 // A reading is one call's reading of a shard's changelog.
 type reading struct {
 	shard    *Shard
@@ -155,6 +158,9 @@ func (r reading) read(ctx context.Context) error {
 	}
 	defer reader.Close()
 	start, end := reader.Position().Offset, reader.End()
+	if !r.forever && end-start >= bulkOffsets {
+		defer sh.store.disk.Postpone()()
+	}
 	var records []batch.Record
 	for polled := false; ; polled = true {
 		if err := r.advance(ctx, at, records, reader.Position()); err != nil {

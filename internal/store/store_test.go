@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -252,4 +253,31 @@ func TestOneProcessForEachFolder(t *testing.T) {
 	if read := r.reopen(); read != 0 {
 		t.Errorf("the refusal cost a replay of %d offsets", read)
 	}
+}
+
+// sharedLog stands in for Kafka, where a floor is the time of catching up.
+type sharedLog struct{ driver.Driver }
+
+const freshFloor = 12345
+
+func (s sharedLog) Traits() driver.Traits {
+	traits := s.Driver.Traits()
+	traits.Shared = true
+	return traits
+}
+
+func (s sharedLog) Bounds(ctx context.Context, topic string) ([]driver.Bounds, error) {
+	bounds, err := s.Driver.Bounds(ctx, topic)
+	for i := range bounds {
+		bounds[i].Floor = freshFloor
+	}
+	return bounds, err
+}
+
+func TestAQuietWriterKeepsItsFloorFresh(t *testing.T) {
+	r := newRig(t)
+	r.options.Driver = sharedLog{r.driver}
+	r.open()
+	r.write(numbered(0, 10, 10))
+	r.eventually("the floor is refreshed", func() bool { return r.shard.Position() == driver.Position{Offset: 10, Floor: freshFloor} })
 }

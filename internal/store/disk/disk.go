@@ -70,6 +70,7 @@ type Disk struct {
 	openings  atomic.Uint64
 	compacted chan struct{} // signalled after each compaction, and on failure
 
+	gate       gate
 	compacting sync.RWMutex // keeps db open during Compact
 
 	mu   sync.Mutex
@@ -124,7 +125,7 @@ func (d *Disk) pebbleOptions() *pebble.Options {
 		CacheSize:          d.CacheBytes,
 		MemTableSize:       256 << 10, // never written to
 		MaxOpenFiles:       maxOpenFiles,
-		// Pebble counts a MANIFEST's history into no budget, and the default is 128 MB.
+		// By default the MANIFEST alone would grow to 128 MB.
 		MaxManifestFileSize: 1 << 20,
 		CompactionConcurrencyRange: func() (lower, upper int) {
 			return 1, min(max(runtime.GOMAXPROCS(0)/2, 1), 4)
@@ -161,6 +162,7 @@ func (d *Disk) open() error {
 
 // between ends all iterators, closes Pebble, and calls f before any reader goes on.
 func (d *Disk) between(f func() error) error {
+	defer d.gate.hurry()()
 	d.compacting.Lock()
 	defer d.compacting.Unlock()
 	d.mu.Lock()
@@ -228,6 +230,7 @@ func (d *Disk) Close() (err error) {
 // Compact pushes all keys to the lowest level, which drops every value that a
 // later one has replaced.
 func (d *Disk) Compact(ctx context.Context) error {
+	defer d.gate.hurry()()
 	d.compacting.RLock()
 	defer d.compacting.RUnlock()
 	if d.db == nil {

@@ -39,7 +39,10 @@ func (l latchedFS) openToWrite(name string, open func(string) (vfs.File, error))
 	return f, nil
 }
 
-func (l latchedFS) Create(name string, _ pebblefs.DiskWriteCategory) (pebblefs.File, error) {
+func (l latchedFS) Create(name string, category pebblefs.DiskWriteCategory) (pebblefs.File, error) {
+	if category == compactionWrites {
+		l.disk.gate.pass()
+	}
 	return l.openToWrite(name, l.disk.FS.Create)
 }
 
@@ -114,9 +117,10 @@ func (latchedFS) ReuseForWrite(string, string, pebblefs.DiskWriteCategory) (pebb
 // A file is an open file or, with no File, a folder.
 type file struct {
 	vfs.File
-	fs   latchedFS
-	name string
-	at   int64 // of the next Read or Write
+	fs     latchedFS
+	name   string
+	at     int64 // of the next Read, or of buffer
+	buffer []byte
 }
 
 func (f *file) Read(p []byte) (int, error) {
@@ -128,10 +132,27 @@ func (f *file) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// writeBytes is the size of a write. Pebble's own, of 4 KiB, cost more in
+// system calls than all its encoding.
+const writeBytes = 256 << 10
+
 func (f *file) Write(p []byte) (int, error) {
-	n, err := f.WriteAt(p, f.at)
-	f.at += int64(n)
-	return n, err
+	if f.buffer = append(f.buffer, p...); len(f.buffer) < writeBytes {
+		return len(p), nil
+	}
+	if err := f.flush(); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (f *file) flush() error {
+	if len(f.buffer) == 0 {
+		return nil
+	}
+	n, err := f.WriteAt(f.buffer, f.at)
+	f.at, f.buffer = f.at+int64(n), f.buffer[:0]
+	return err
 }
 
 func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
@@ -149,6 +170,9 @@ func (f *file) Sync() error {
 		_ = f.fs.change(func() error { return f.fs.disk.FS.SyncDir(f.name) })
 		return nil
 	}
+	if err := f.flush(); err != nil {
+		return err
+	}
 	return f.fs.change(f.File.Sync)
 }
 
@@ -156,7 +180,7 @@ func (f *file) Close() error {
 	if f.File == nil {
 		return nil
 	}
-	return f.File.Close()
+	return errors.Join(f.flush(), f.File.Close())
 }
 
 func (f *file) Stat() (pebblefs.FileInfo, error) { return f.fs.Stat(f.name) }

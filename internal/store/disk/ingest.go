@@ -108,6 +108,7 @@ func (d *Disk) Ingest(writers ...*Writer) error {
 		return d.classify(err)
 	}
 	d.version.Add(1)
+	d.gate.ingested()
 	d.Tidy()
 	return d.Err()
 }
@@ -123,11 +124,13 @@ func (d *Disk) Pace(ctx context.Context) {
 		}
 		d.mu.Unlock()
 		if behind = metrics != nil && metrics.Levels[0].Sublevels > maxSublevels && metrics.Compact.NumInProgress > 0; behind {
+			done := d.gate.hurry()
 			select {
 			case <-d.compacted:
 			case <-ctx.Done():
-				return
+				behind = false
 			}
+			done()
 		}
 	}
 }

@@ -2,6 +2,8 @@ package layer
 
 import (
 	"bytes"
+	"iter"
+	"runtime"
 	"slices"
 )
 
@@ -19,6 +21,31 @@ func (s *Sorted) Key(i int) []byte { return s.chunks.key(s.refs[i]) }
 
 // Row returns row i.
 func (s *Sorted) Row(i int) Row { return s.chunks.row(s.refs[i]) }
+
+// Slice returns the rows in [from, to).
+func (s *Sorted) Slice(from, to int) Sorted { return Sorted{s.chunks, s.refs[from:to]} }
+
+// All yields the rows of a layer that has stopped growing. In key order they lie
+// all over memory, so it first touches a few at a time, which lets the
+// processor fetch them side by side.
+func (s *Sorted) All() iter.Seq[Row] {
+	const group, cacheLine = 32, 64
+	return func(yield func(Row) bool) {
+		var touched byte
+		for refs := range slices.Chunk(s.refs, group) {
+			for _, r := range refs {
+				b := s.chunks[r>>chunkBits][r&(1<<chunkBits-1):]
+				touched += b[0] + b[min(cacheLine, len(b)-1)] + b[min(2*cacheLine, len(b)-1)]
+			}
+			for _, r := range refs {
+				if !yield(s.chunks.row(r)) {
+					return
+				}
+			}
+		}
+		runtime.KeepAlive(touched)
+	}
+}
 
 // Drop removes the first row, or the last.
 func (s *Sorted) Drop(last bool) {
