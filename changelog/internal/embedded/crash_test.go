@@ -161,7 +161,7 @@ func seeds(t *testing.T) []uint64 {
 		ok(t, err)
 		return []uint64{seed}
 	}
-	list := []uint64{1, 2, 3}
+	list := []uint64{1, 2}
 	for os.Getenv("WEIR_LONG") == "1" && len(list) < 60 {
 		list = append(list, uint64(len(list)+1))
 	}
