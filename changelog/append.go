@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/batch"
+	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/placement"
 )
@@ -71,8 +72,7 @@ type outbox struct {
 }
 
 func (l *Log) encode(ctx context.Context, records []Record) (appends []driver.Append, err error) {
-	d, now := l.core().Driver(), l.core().Clock().Now()
-	limit := d.Traits().BatchBytes
+	now, limit := l.core().Clock().Now(), l.core().Driver().Traits().BatchBytes
 	outboxes := map[string]*outbox{}
 	var out *outbox
 	for i := range records {
@@ -81,11 +81,11 @@ func (l *Log) encode(ctx context.Context, records []Record) (appends []driver.Ap
 			out = outboxes[r.Topic]
 		}
 		if out == nil {
-			t, err := d.Topic(ctx, r.Topic)
+			partitions, err := l.countPartitions(ctx, r.Topic)
 			if err != nil {
 				return nil, err
 			}
-			out = &outbox{r.Topic, make([]*batch.Builder, t.Partitions), rand.IntN(t.Partitions)}
+			out = &outbox{r.Topic, make([]*batch.Builder, partitions), rand.IntN(partitions)}
 			outboxes[r.Topic] = out
 		}
 		index, err := out.place(r)
@@ -102,6 +102,20 @@ func (l *Log) encode(ctx context.Context, records []Record) (appends []driver.Ap
 		appends[i].Run = outboxes[a.Partition.Topic].builders[a.Partition.Index].Take(nil)
 	}
 	return appends, nil
+}
+
+// A partitionCounter is a driver that can count a topic's partitions more
+// cheaply than it can describe the topic.
+type partitionCounter interface {
+	Partitions(ctx context.Context, topic string) (int, error)
+}
+
+func (l *Log) countPartitions(ctx context.Context, topic string) (int, error) {
+	if d, ok := core.As[partitionCounter](l.core()); ok {
+		return d.Partitions(ctx, topic)
+	}
+	t, err := l.core().Driver().Topic(ctx, topic)
+	return t.Partitions, err
 }
 
 // place checks a record, and returns its partition.

@@ -221,7 +221,7 @@ func TestConcurrentAppendsAreWholeAndInOrder(t *testing.T) {
 	f.ok(err)
 	next := map[string]int{}
 	for _, r := range records {
-		source := fmt.Sprint(r.Partition, r.Key)
+		source := fmt.Sprintf("%d %s", r.Partition, r.Key)
 		if string(r.Value) != fmt.Sprint(next[source]) {
 			t.Fatalf("got %+v after %d others of its writer", r, next[source])
 		}
