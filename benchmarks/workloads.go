@@ -10,4 +10,6 @@ var workloads = []workload{
 	{"compact-latency", "append latency during a pass, beside that with none", runCompactLatency, nil},
 	{"restore", "a cold restore, against one Pebble Set for each record", runRestore, restoreSteps},
 	{"restore-history", "a cold restore after 1 and 10 times the history", runRestoreHistory, restoreSteps},
+	{"kafka-sum", "the durable sum on Kafka, beside franz-go alone", runKafkaSum, kafkaSumSteps},
+	{"standby", "taking tasks over on Kafka with a standby, beside a cold restore", runStandby, nil},
 }

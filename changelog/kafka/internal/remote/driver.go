@@ -94,18 +94,18 @@ func (d *Driver) writable() error {
 }
 
 // roleSettings returns what a role needs, whatever the cluster's defaults are,
-// and what it would like.
+// and what it would like. Records carry event time, by which a broker would
+// drop a backfill at once, and refuse what lies ahead of its clock.
 func roleSettings(role driver.Role) (needed, wanted map[string]string) {
-	if role == driver.Plain {
-		return map[string]string{}, nil
-	}
-	needed = map[string]string{"retention.ms": "-1", "retention.bytes": "-1", "message.timestamp.type": "CreateTime", "cleanup.policy": "delete"}
+	needed = map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "message.timestamp.type": "CreateTime"}
+	wanted = map[string]string{"message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10)}
 	if role == driver.Changelog {
 		needed["cleanup.policy"] = "compact"
 	}
-	// A broker neither compacts nor frees its active segment, so small ones keep
-	// restores short. And event time may lie ahead of the broker's clock.
-	return needed, map[string]string{"segment.bytes": strconv.Itoa(64 << 20), "message.timestamp.after.max.ms": strconv.FormatInt(math.MaxInt64, 10)}
+	if role != driver.Plain { // a broker neither compacts nor frees its active segment
+		wanted["segment.bytes"] = strconv.Itoa(64 << 20)
+	}
+	return needed, wanted
 }
 
 // CreateTopic creates a topic. What neither role nor config sets is the cluster's default.
@@ -134,6 +134,16 @@ func (d *Driver) CreateTopic(ctx context.Context, name string, partitions int, r
 // Topic describes a topic.
 func (d *Driver) Topic(ctx context.Context, name string) (driver.Topic, error) {
 	return d.cluster.Topic(ctx, name)
+}
+
+// Partitions returns how many partitions a topic had some seconds ago at most.
+// Unlike Topic, it seldom needs a request.
+func (d *Driver) Partitions(ctx context.Context, name string) (int, error) {
+	route, err := d.cluster.Route(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	return len(route.Leaders), nil
 }
 
 // Topics lists the topics.

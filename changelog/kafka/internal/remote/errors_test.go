@@ -4,15 +4,16 @@ import (
 	"errors"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/weir/weir/changelog/kafka/internal/remote"
+	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/driver/drivertest"
 	"github.com/weir/weir/internal/kafkatest"
@@ -149,4 +150,18 @@ func TestMissingPermissionIsNamed(t *testing.T) {
 	defer member.Close()
 	r.until("the member fails", func() bool { _, err = worker.State(); return err != nil })
 	says(t, err, `group "app"`, "grant", "Read")
+}
+
+func TestNewTopicKeepsRecordsOfAnyTime(t *testing.T) {
+	t.Parallel()
+	r := open(t, kafkatest.New(t))
+	p := r.topic("t", 1, driver.Plain, nil)
+	var b batch.Builder
+	b.Add(1, []byte("past"), nil, nil)
+	b.Add(time.Now().AddDate(1, 0, 0).UnixMilli(), []byte("future"), nil, nil)
+	r.commit(r.writer("w"), driver.Commit{Appends: []driver.Append{{Partition: p, Run: b.Take(nil)}}})
+	r.want(p, oldest, "past", "future")
+	if topic, err := r.Topic(r.ctx, p.Topic); err != nil || topic.Config["retention.ms"] != "-1" {
+		t.Fatalf("the topic is %+v, %v", topic, err)
+	}
 }
