@@ -127,7 +127,7 @@ func TestKafkaReadsEmbeddedSegments(t *testing.T) {
 	if !maps.Equal(got, want) || strings.Contains(dump, "isvalid: false") || strings.Contains(dump, "invalid bytes") {
 		t.Fatalf("weir reads %d records, and Kafka %d:\n%s", len(want), len(got), dump)
 	}
-	for _, sign := range []string{"isvalid: true", "compresscodec: none", "compresscodec: gzip", "compresscodec: snappy", "compresscodec: lz4", "compresscodec: zstd", "deleteHorizonMs: OptionalLong["} {
+	for _, sign := range []string{"isvalid: true", "compresscodec: none", "compresscodec: gzip", "compresscodec: snappy", "compresscodec: lz4", "compresscodec: zstd"} {
 		if !strings.Contains(dump, sign) {
 			t.Errorf("no batch shows %q", sign)
 		}

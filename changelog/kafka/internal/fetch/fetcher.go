@@ -258,6 +258,7 @@ func (f *Fetcher) release(w *want, change func(*Reader)) {
 			change(r)
 			f.schedule(r)
 		}
+		driver.Signal(r.answered)
 	}
 }
 

@@ -26,22 +26,25 @@ type Reader struct {
 	wake      chan<- struct{}
 
 	// These belong to the reader's user.
-	position driver.Position
-	end      int64
-	records  []batch.Record
+	position   driver.Position
+	end        int64
+	superseded int64
+	records    []batch.Record
 
 	// These are guarded by fetcher.mu.
-	leader int32
-	busy   bool  // a fetch for it is under way, or its leader is being looked for
-	next   int64 // the offset to fetch
-	stable int64 // the last stable offset, as last heard
-	floor  floor // of next
-	fresh  bool  // it started at Oldest, and has fetched nothing
-	large  bool  // its next batch may be larger than its share of the read-ahead
-	queue  []batch.Batch
-	floors []int64 // of the start of each batch in queue
-	queued int     // bytes
-	err    error   // what follows the queue
+	leader   int32
+	busy     bool  // a fetch for it is under way, or its leader is being looked for
+	next     int64 // the offset to fetch
+	stable   int64 // the last stable offset, as last heard
+	cleaned  int64 // the last stable offset when it last met a gap
+	floor    floor // of next
+	fresh    bool  // it started at Oldest, and has fetched nothing
+	large    bool  // its next batch may be larger than its share of the read-ahead
+	queue    []batch.Batch
+	floors   []int64       // of the start of each batch in queue
+	queued   int           // bytes
+	err      error         // what follows the queue
+	answered chan struct{} // sent to whenever a fetch for it has ended
 }
 
 // Open opens a reader of committed records.
@@ -85,14 +88,32 @@ func (f *Fetcher) open(ctx context.Context, r *Reader) (*Reader, error) {
 	r.floor.observe(r.next, r.stable, now)
 	r.position = driver.Position{Offset: r.next, Floor: r.floor.millis}
 
+	r.answered = make(chan struct{}, 1)
+	if err := f.add(r); err != nil || r.position.Offset == r.end {
+		return r, err
+	}
+	// The first Poll is to have records, or a user that moves from offset to
+	// offset by opening readers might never get any.
+	select {
+	case <-r.answered:
+		return r, nil
+	case <-f.ctx.Done():
+		return r, driver.ErrClosed
+	case <-ctx.Done():
+		r.Close()
+		return r, context.Cause(ctx)
+	}
+}
+
+func (f *Fetcher) add(r *Reader) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.closed {
-		return nil, driver.ErrClosed
+		return driver.ErrClosed
 	}
 	f.readers[r] = struct{}{}
 	f.schedule(r)
-	return r, nil
+	return nil
 }
 
 // fit checks the offset to fetch against the partition's bounds. The start may
@@ -109,7 +130,7 @@ func (r *Reader) fit(b driver.Bounds) error {
 	default:
 		return &driver.RangeError{Topic: r.partition.Topic, Partition: r.partition.Index, Offset: r.next, Start: b.Start, End: b.End}
 	}
-	r.next = b.Start
+	r.next, r.cleaned = b.Start, b.End
 	return nil
 }
 
@@ -130,6 +151,7 @@ func (r *Reader) accept(c chunk, stable, sentMillis int64) {
 			r.fail(err)
 			return
 		}
+		r.cleaned = stable
 	}
 	for _, b := range c.batches {
 		r.queue, r.floors, r.queued = append(r.queue, b), append(r.floors, r.floor.millis), r.queued+len(b)
@@ -174,7 +196,7 @@ func (r *Reader) Take() ([]batch.Batch, error) {
 	if r.position.Offset = r.next; len(r.queue) > 0 {
 		r.position.Offset = r.queue[0].Base()
 	}
-	r.end = max(r.end, r.stable, r.position.Offset)
+	r.end, r.superseded = max(r.end, r.stable, r.cleaned, r.position.Offset), r.cleaned
 	if count > 0 {
 		f.schedule(r)
 	}
@@ -219,6 +241,10 @@ func (r *Reader) Position() driver.Position { return r.position }
 
 // End is the high watermark at opening, or a later last stable offset.
 func (r *Reader) End() int64 { return r.end }
+
+// Superseded is the last stable offset when the reader last met a gap, since a
+// broker's cleaner looks no further than that.
+func (r *Reader) Superseded() int64 { return r.superseded }
 
 // Close stops fetching for the reader.
 func (r *Reader) Close() { r.stop(driver.ErrClosed) }
