@@ -33,7 +33,7 @@ func (g Grouped[K, V]) Aggregate[A any](name string, f func(A, V) (A, bool), opt
 func (g Grouped[K, V]) Reduce(name string, f func(V, V) V, opts ...Option) Table[K, V] {
 	o := newOptions(opts)
 	in, keying := keyed(g.stream, name, nil, o)
-	out := newTable[K, V](in.b.add("Reduce", in.node), name, keying, o)
+	out := retained(newTable[K, V](in.b.add("Reduce", in.node), name, keying, o), o, false)
 	out.port.Ordered = true
 	out.port.need(f != nil)
 	o.finish(out.port.node)
@@ -74,7 +74,7 @@ func keysOf[K, V any](s Stream[K, V]) Stream[K, struct{}] {
 func aggregate[K, V, A any](s Stream[K, V], kind, name string, opts []Option, f func(A, bool, V) (A, bool)) Table[K, A] {
 	o := newOptions(opts)
 	in, keying := keyed(s, name, nil, o)
-	out := newTable[K, A](in.b.add(kind, in.node), name, keying, o)
+	out := retained(newTable[K, A](in.b.add(kind, in.node), name, keying, o), o, false)
 	o.finish(out.port.node)
 	in.listen(func(t *engine.Task) emit[K, V] {
 		w := out.writer(t)

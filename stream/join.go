@@ -1,6 +1,8 @@
 package stream
 
 import (
+	"time"
+
 	"github.com/weir/weir/stream/internal/engine"
 )
 
@@ -20,7 +22,8 @@ func (m Maybe[V]) Or(fallback V) V {
 }
 
 // JoinTable joins each record to the table's row for its key, and drops a record
-// that has none. A change of the table emits nothing.
+// that has none. A change of the table emits nothing. A [Versioned] table is read
+// as of the record's time: see also [JoinGrace].
 //
 // A stream that is partitioned otherwise than the table goes through a
 // repartition topic, named after the table unless [Name] is given.
@@ -41,8 +44,18 @@ func joinTable[K, V, T, R any](s Stream[K, V], t Table[K, T], kind string, opts 
 	o := newOptions(opts)
 	name := option(o, "Name", t.name+"-join")
 	in, _ := keyed(s, name, t.keying, o)
+	lookup, grace := t.lookup, option(o, "JoinGrace", time.Duration(0))
+	if t.past != nil {
+		lookup = t.past.lookup
+	}
+	if grace != 0 {
+		in = hold(in, name+"-held", t.keying.keys, grace, o)
+		if t.past == nil || t.past.history < grace.Milliseconds() {
+			in.mistake("a grace of %v needs a table that is Versioned for at least as long", grace)
+		}
+	}
 	out := step(in, kind, func(task *engine.Task, next emit[K, R]) emit[K, V] {
-		get := t.lookup(task)
+		get := lookup(task)
 		return func(k K, v V) error {
 			r, err := get(k)
 			if err != nil || !r.ok && !left {

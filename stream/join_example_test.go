@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -158,4 +159,99 @@ func ExampleGroupedTable_Aggregate() {
 		MapValues(itoa).To("out", text, text)
 	show(b, "ann=red/3", "bob=red/4", "ann=red/1")
 	// Output: [red=9 red=25 red=17]
+}
+
+func ExampleVersioned() {
+	b := stream.NewBuilder("app")
+	prices := b.Table("prices", text, text, stream.Versioned(time.Hour))
+	b.Stream("orders", text, text).
+		JoinTable(prices, func(order, price string) string { return order + " at " + price }).
+		To("out", text, text)
+	showFrom(b, "prices:tea=$2@10", "prices:tea=$3@20", "orders:tea=early@15", "orders:tea=late@25")
+	// Output: [tea=early at $2 tea=late at $3]
+}
+
+func ExampleJoinGrace() {
+	b := stream.NewBuilder("app")
+	prices := b.Table("prices", text, text, stream.Versioned(time.Hour))
+	b.Stream("orders", text, text).
+		JoinTable(prices, func(order, price string) string { return order + " at " + price }, stream.JoinGrace(time.Second)).
+		To("out", text, text)
+	showFrom(b, "orders:tea=first@500", "prices:tea=$2@400", "orders:tea=second@1500")
+	// Output: [tea=first at $2]
+}
+
+func ExampleStream_JoinGlobal() {
+	b := stream.NewBuilder("app")
+	prices := b.GlobalTable("prices", text, text)
+	b.Stream("orders", text, text).
+		JoinGlobal(prices,
+			func(_, item string) (string, bool) { return item, true },
+			func(item, price string) string { return item + " at " + price }).
+		To("out", text, text)
+	showFrom(b, "prices:tea=$2", "orders:ann=tea", "orders:bob=jam")
+	// Output: [ann=tea at $2]
+}
+
+func ExampleStream_LeftJoinGlobal() {
+	b := stream.NewBuilder("app")
+	prices := b.GlobalTable("prices", text, text)
+	b.Stream("orders", text, text).
+		LeftJoinGlobal(prices,
+			func(_, item string) (string, bool) { return item, true },
+			func(item string, price stream.Maybe[string]) string { return item + " at " + price.Or("no charge") }).
+		To("out", text, text)
+	showFrom(b, "prices:tea=$2", "orders:ann=tea", "prices:tea=∅", "orders:bob=tea")
+	// Output: [ann=tea at $2 bob=tea at no charge]
+}
+
+func ExampleTTL() {
+	b := stream.NewBuilder("app")
+	b.Table("sessions", text, text, stream.TTL(time.Hour)).To("out", text, text)
+	d := streamtest.New(example{}, b)
+	defer d.Log().Close()
+	pipeTo(d, "sessions:ann=in", "sessions:bob=in")
+	d.Advance(45 * time.Minute)
+	pipeTo(d, "sessions:ann=busy")
+	d.Advance(45 * time.Minute)
+	fmt.Println(d.Output("out", text, text).Read())
+	// Output: [ann=in bob=in ann=busy bob=∅]
+}
+
+func ExampleTable_Coalesce() {
+	b := stream.NewBuilder("app")
+	b.Stream("in", text, text).
+		FlatMapValues(func(_, line string) []string { return strings.Fields(line) }).
+		ToTable("last-words").Coalesce().To("out", text, text)
+	show(b, "ann=one two three") // all that a record leads to is in one commit
+	// Output: [ann=three]
+}
+
+func ExampleTable_Index() {
+	b := stream.NewBuilder("app")
+	people := b.Table("people", text, text)
+	byCity := people.Index("by-city", func(_, city string) (string, bool) { return city, true })
+	d := streamtest.New(example{}, b, streamtest.Partitions(3))
+	defer d.Log().Close()
+	pipeTo(d, "people:eve=Oslo", "people:ann=Oslo", "people:bob=Oslo", "people:bob=Rome")
+
+	ctx, app := context.Background(), d.App()
+	for row, err := range app.View(people).Lookup(ctx, byCity, "Oslo") {
+		fmt.Println(row.Key, err)
+	}
+	// Output:
+	// ann <nil>
+	// eve <nil>
+}
+
+func ExampleGrouped_Cogroup() {
+	b := stream.NewBuilder("app")
+	deposits, withdrawals := b.Stream("deposits", text, text), b.Stream("withdrawals", text, text)
+	deposits.GroupByKey().
+		Cogroup(func(balance int64, sum string) (int64, bool) { return balance + atoi(sum), true }).
+		With(withdrawals.GroupByKey(), func(balance int64, sum string) (int64, bool) { return balance - atoi(sum), true }).
+		Aggregate("balances").
+		MapValues(itoa).To("out", text, text)
+	showFrom(b, "deposits:ann=10", "withdrawals:ann=3", "deposits:ann=1")
+	// Output: [ann=10 ann=7 ann=8]
 }

@@ -65,7 +65,7 @@ func (b *Builder) Changes[K, V any](topic string, keys serde.Serde[K], values se
 func (b *Builder) Table[K, V any](topic string, keys serde.Serde[K], values serde.Serde[V], opts ...Option) Table[K, V] {
 	o := newOptions(opts)
 	src := newSource(b.add("Table"), plan.Source{Topic: topic, Table: true, Guarded: true}, keys, values, o)
-	out := newTable[K, V](src.node, option(o, "Name", topic), src.keying, o)
+	out := retained(newTable[K, V](src.node, option(o, "Name", topic), src.keying, o), o, true)
 	out.timeOf = &src.timeOf
 	o.finish(src.node)
 	src.handle(func(t *engine.Task, read *reader[K, V]) engine.Handler {

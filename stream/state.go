@@ -56,6 +56,10 @@ type writer[K, V any] struct {
 	keys    *encoder[K]
 	next    emit[K, update[V]] // nil if nothing follows
 	sendOld bool
+
+	// These are set under a retention.
+	keeper
+	values serde.Serde[V]
 }
 
 // find returns the slot of a key.
@@ -80,13 +84,18 @@ func (w *writer[K, V]) get(k K) (row[V], error) {
 // write sets a row at the task's time, or deletes it unless present. The table
 // owns v from now on.
 func (w *writer[K, V]) write(k K, v V, present bool) error {
-	slot, err := w.find(k)
+	slot, err := w.claim(k)
 	if err != nil {
 		return err
 	}
 	u := update[V]{New: v, HasNew: present}
 	if w.sendOld {
 		if u.Old, u.HasOld, err = w.rows.Get(slot); err != nil {
+			return err
+		}
+	}
+	if w.history != nil {
+		if current, err := w.admit(k, slot, u); !current || err != nil {
 			return err
 		}
 	}
@@ -106,7 +115,7 @@ func (w *writer[K, V]) copyIn(k K, v V, present bool) (err error) {
 // fold replaces a row by what f makes of it and of in. f may change the row in
 // place, and deletes it by returning false. The row's time does not go back.
 func fold[K, V, In any](w *writer[K, V], k K, in In, f func(row V, found bool, in In) (V, bool)) error {
-	slot, err := w.find(k)
+	slot, err := w.claim(k)
 	if err != nil {
 		return err
 	}
@@ -131,6 +140,11 @@ func fold[K, V, In any](w *writer[K, V], k K, in In, f func(row V, found bool, i
 
 // apply stores an update, and passes it on with the given time.
 func (w *writer[K, V]) apply(k K, slot rows.Slot, u update[V], time int64) error {
+	if w.ttl != nil {
+		if err := w.ttl.Change(slot, u.HasNew, time); err != nil {
+			return err
+		}
+	}
 	if u.HasNew {
 		w.rows.Put(slot, u.New, time)
 	} else {

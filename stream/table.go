@@ -19,6 +19,7 @@ type Table[K, V any] struct {
 	wantOld func()
 	// lookup returns a task's way to read rows.
 	lookup func(*engine.Task) func(K) (row[V], error)
+	past   *past[K, V] // nil unless it is versioned
 
 	stored *stored[K, V]         // nil if its rows are computed from another's
 	timeOf *func(K, V) time.Time // set on a source alone
@@ -34,8 +35,9 @@ type row[V any] struct {
 // stored is the state of a table that keeps its rows.
 type stored[K, V any] struct {
 	state[V]
-	keys    serde.Serde[K]
-	sendOld bool
+	keys      serde.Serde[K]
+	sendOld   bool
+	retention *retention // nil if it keeps each row until it is replaced or deleted
 }
 
 // newTable makes n a table that keeps its rows, with the serdes that the options
@@ -61,6 +63,9 @@ func (t Table[K, V]) writer(task *engine.Task) *writer[K, V] {
 	w := &writer[K, V]{task: task, rows: t.stored.open(task), keys: newEncoder(t.stored.keys), sendOld: t.stored.sendOld}
 	if len(t.port.listeners) > 0 {
 		w.next = t.port.open(task)
+	}
+	if r := t.stored.retention; r != nil {
+		w.keeper, w.values = r.open(task, &w.rows.Cache, w.expire), t.stored.values
 	}
 	return w
 }
@@ -117,36 +122,45 @@ func derive[K, V, V2 any](t Table[K, V], kind string, f func(K, V) (V2, bool)) T
 	}
 	out := step(t.port, kind, func(_ *engine.Task, next emit[K, update[V2]]) emit[K, update[V]] {
 		return func(k K, u update[V]) error {
-			var out update[V2]
+			out := update[V2]{Stale: u.Stale}
 			out.New, out.HasNew = apply(k, u.New, u.HasNew)
 			out.Old, out.HasOld = apply(k, u.Old, u.HasOld)
-			if kind == "Filter" && !out.HasOld && !out.HasNew {
+			if kind == "Filter" && t.past == nil && !out.HasOld && !out.HasNew {
 				return nil
 			}
 			return next(k, out)
 		}
 	})
-	return Table[K, V2]{
-		port: out, keying: t.keying, name: t.name, wantOld: t.wantOld,
-		lookup: func(task *engine.Task) func(K) (row[V2], error) {
-			get := t.lookup(task)
+	through := func(lookup func(*engine.Task) func(K) (row[V], error)) func(*engine.Task) func(K) (row[V2], error) {
+		return func(task *engine.Task) func(K) (row[V2], error) {
+			get := lookup(task)
 			return func(k K) (row[V2], error) {
 				r, err := get(k)
 				v, ok := apply(k, r.value, r.ok)
 				return row[V2]{v, r.time, ok}, err
 			}
-		},
+		}
 	}
+	derived := Table[K, V2]{port: out, keying: t.keying, name: t.name, wantOld: t.wantOld, lookup: through(t.lookup)}
+	if t.past != nil {
+		derived.past = &past[K, V2]{t.past.history, through(t.past.lookup)}
+	}
+	return derived
 }
 
 // Materialize returns the same table with rows of its own, so that it has a view.
 func (t Table[K, V]) Materialize(name string, opts ...Option) Table[K, V] {
 	o := newOptions(opts)
-	out := newTable[K, V](t.port.b.add("Materialize", t.port.node), name, t.keying, o)
+	out := retained(newTable[K, V](t.port.b.add("Materialize", t.port.node), name, t.keying, o), o, true)
 	o.finish(out.port.node)
 	t.port.listen(func(task *engine.Task) emit[K, update[V]] {
 		w := out.writer(task)
-		return func(k K, u update[V]) error { return w.copyIn(k, u.New, u.HasNew) }
+		return func(k K, u update[V]) error {
+			if u.Stale && w.history == nil {
+				return nil
+			}
+			return w.copyIn(k, u.New, u.HasNew)
+		}
 	})
 	return out
 }
@@ -156,7 +170,7 @@ func (t Table[K, V]) Materialize(name string, opts ...Option) Table[K, V] {
 func (s Stream[K, V]) ToTable(name string, opts ...Option) Table[K, V] {
 	o := newOptions(opts)
 	in, keying := keyed(s, name, nil, o)
-	out := newTable[K, V](in.b.add("ToTable", in.node), name, keying, o)
+	out := retained(newTable[K, V](in.b.add("ToTable", in.node), name, keying, o), o, true)
 	out.port.Ordered = true
 	o.finish(out.port.node)
 	in.listen(func(task *engine.Task) emit[K, V] {

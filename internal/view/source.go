@@ -37,6 +37,8 @@ type Config struct {
 	TTL time.Duration
 	// Visible, if not nil, hides the rows for which it returns false.
 	Visible func(store.Row) bool
+	// Indexes holds the sources of its secondary indexes, by name.
+	Indexes map[string]*Source
 }
 
 // A Source is the rows of a table. At first every partition is pending.

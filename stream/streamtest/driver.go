@@ -119,6 +119,11 @@ func (d *Driver) open(ctx context.Context) (err error) {
 	if d.log, err = changelog.Open("log", append(slices.Clone(d.config.log), seams)...); err != nil {
 		return err
 	}
+	for _, n := range program.Globals {
+		if _, err := d.core().Ensure(ctx, n.Name, d.config.partitions, driver.Plain, map[string]string{"cleanup.policy": "compact"}); err != nil {
+			return err
+		}
+	}
 	for _, topic := range program.Inputs() {
 		if _, err := d.core().Ensure(ctx, topic, d.config.partitions, driver.Plain, nil); err != nil {
 			return err

@@ -103,6 +103,7 @@ type App struct {
 	topics  sync.Map // name to driver.Topic
 	starts  map[driver.Partition]int64
 	views   map[*plan.Store]*view.Source
+	globals map[string]*global
 	workers chan struct{} // a token for each task that is processing
 	surveys surveyor
 	purge   chan struct{}
@@ -147,6 +148,7 @@ func Start(ctx context.Context, log *core.Log, p *Program, config Config) (*App,
 		close(a.done)
 		return nil, fmt.Errorf("app %q: %w", p.App, err)
 	}
+	a.followGlobals()
 	a.background.Go(a.surveys.run)
 	a.background.Go(a.purgeConsumed)
 	go a.supervise()
@@ -160,6 +162,7 @@ func (a *App) supervise() {
 		a.logger.Warn("could not leave the group", "cause", err)
 	}
 	a.background.Wait()
+	a.releaseGlobals()
 	for _, v := range a.views {
 		v.Fail(a.ended())
 	}
@@ -211,6 +214,9 @@ func (a *App) Close() error {
 
 // CatchUp waits until all input that exists now has passed through every stage.
 func (a *App) CatchUp(ctx context.Context) error {
+	if err := a.awaitGlobals(ctx); err != nil {
+		return err
+	}
 	wake := make(chan struct{}, 1)
 	defer a.surveys.subscribe(wake)()
 	b := a.surveys.barrier()

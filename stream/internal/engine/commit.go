@@ -58,8 +58,32 @@ func (t *Task) commitTime(state pace, now time.Time) time.Time {
 	return time.Time{}
 }
 
+// BeforeCommit calls f as each commit is gathered, and again for as long as any
+// such function emits.
+func (t *Task) BeforeCommit(f func() (emitted bool, err error)) { t.flushers = append(t.flushers, f) }
+
+func (t *Task) runFlushers() error {
+	for again := len(t.flushers) > 0; again; {
+		if err := t.advance(); err != nil {
+			return err
+		}
+		again = false
+		for _, f := range t.flushers {
+			emitted, err := f()
+			if err != nil {
+				return err
+			}
+			again = again || emitted
+		}
+	}
+	return nil
+}
+
 // seal gathers the next commit.
 func (t *Task) seal() (*commit, error) {
+	if err := guard(t.runFlushers); err != nil {
+		return nil, fmt.Errorf("task %s, passing on coalesced updates: %w", t.runner.id, err)
+	}
 	c := &commit{counters: t.Counters, number: t.ledger.Open, done: make(chan struct{})}
 	for _, cache := range t.caches {
 		if box := cache.changelog; !t.app.traits.Shared && box.shard.Position().Offset != box.end {

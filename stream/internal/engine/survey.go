@@ -23,6 +23,7 @@ type survey struct {
 	// records past ends will not be stamped below. An idle lane holds nobody
 	// back, and gets the latest time of any.
 	floors map[*plan.Source][]int64
+	quiet  map[*plan.Source]bool // whether all of its lanes are idle
 }
 
 // progress is what a task has committed of one input.
@@ -30,7 +31,7 @@ type progress struct{ offset, time int64 }
 
 // weigh works out the floors. sources has writers before their readers.
 func (s *survey) weigh(sources []*plan.Source) {
-	quiet := map[*plan.Source]bool{} // all of its lanes are idle
+	s.quiet = map[*plan.Source]bool{}
 	for _, r := range sources {
 		if !r.Tracked() {
 			continue
@@ -45,7 +46,7 @@ func (s *survey) weigh(sources []*plan.Source) {
 				return s.cursors[in][lane].time
 			})
 			idle[lane] = !slices.ContainsFunc(feeds, func(in *plan.Source) bool {
-				return in.Sink != nil && !quiet[in] || !s.reached(in, lane, s.ends[in], s.floor(in))
+				return in.Sink != nil && !s.quiet[in] || !s.reached(in, lane, s.ends[in], s.floor(in))
 			})
 		}
 		latest := slices.Max(floors)
@@ -54,7 +55,7 @@ func (s *survey) weigh(sources []*plan.Source) {
 				floors[lane] = latest
 			}
 		}
-		s.floors[r], quiet[r] = floors, !slices.Contains(idle, false)
+		s.floors[r], s.quiet[r] = floors, !slices.Contains(idle, false)
 	}
 }
 

@@ -38,10 +38,11 @@ type Task struct {
 	barrier *barrier
 	survey  *survey // the last one taken in
 
-	memo    map[any]any
-	clocks  []*Clock
-	tickers []func(now int64) (next int64, err error)
-	closers []func()
+	memo     map[any]any
+	clocks   []*Clock
+	tickers  []func(now int64) (next int64, err error)
+	flushers []func() (emitted bool, err error)
+	closers  []func()
 
 	ledger    rows.Ledger
 	caches    []cache

@@ -18,6 +18,7 @@ type Clock struct {
 	holders []*Clock
 	delay   int64
 	passed  int64 // the time for the nodes after this one
+	held    bool
 	alarms  []func() error
 }
 
@@ -45,6 +46,29 @@ func (t *Task) Clock(n *plan.Node) *Clock {
 // from f.
 func (c *Clock) OnAdvance(f func() error) { c.alarms = append(c.alarms, f) }
 
+// Hold keeps the time of the nodes after this one where it is, until Release. It
+// is for a node that Holds, and must be released before each commit.
+func (c *Clock) Hold() { c.held = true }
+
+// Release lets the time of the nodes after this one follow its own.
+func (c *Clock) Release() { c.held, c.passed = false, max(c.Now-c.delay, plan.NoTime) }
+
+// Backlog returns the lowest event time among the inputs that have more to come,
+// or rows.Never if the task has caught up.
+func (t *Task) Backlog() int64 {
+	lowest := int64(rows.Never)
+	for _, in := range t.inputs {
+		behind := in.position().Offset < in.reader.End()
+		if in.source.Sink != nil {
+			behind = in.source.Tracked() && (behind || t.survey == nil || !t.survey.quiet[in.source])
+		}
+		if behind {
+			lowest = min(lowest, in.time)
+		}
+	}
+	return lowest
+}
+
 // advance brings the clocks up with the inputs, upstream first.
 func (t *Task) advance() error {
 	for _, c := range t.clocks {
@@ -68,7 +92,9 @@ func (t *Task) advance() error {
 				return err
 			}
 		}
-		c.passed = max(now-c.delay, plan.NoTime)
+		if !c.held {
+			c.Release()
+		}
 	}
 	return nil
 }

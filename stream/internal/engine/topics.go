@@ -17,15 +17,19 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if a.traits.ReadOnly {
 		return driver.ErrReadOnly
 	}
-	for _, step := range []func(context.Context) error{a.size, a.createTopics, a.findStarts} {
+	for _, step := range []func(context.Context) error{a.findGlobals, a.size, a.createTopics, a.findStarts} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	for _, s := range a.program.Stores {
-		if n := s.Node.Part.Partitions; s.Place != nil {
+		if n := s.Node.Part.Partitions; s.IndexOf != nil {
+			a.views[s] = view.NewSource(view.Config{Name: s.Name, Partitions: n, Clock: a.clock, TTL: s.TTL})
+			a.views[s.IndexOf].Config().Indexes[s.Name] = a.views[s]
+		} else if s.Place != nil {
 			a.views[s] = view.NewSource(view.Config{
 				Name: s.Name, Partitions: n, Clock: a.clock, Anywhere: s.Anywhere,
+				TTL: s.TTL, Indexes: map[string]*view.Source{},
 				Place: func(key []byte) int { return s.Place(key, n) },
 			})
 		}

@@ -38,6 +38,9 @@ func (g *Graph) Text() string {
 			for _, p := range n.Lookups {
 				facts = append(facts, fmt.Sprint("looks at ", numbers[p]))
 			}
+			if n.Global != "" {
+				facts = append(facts, "looks at all of "+n.Global)
+			}
 			if n.Reads != nil {
 				facts = append(facts, "reads "+n.Reads.Topic)
 			}
@@ -79,6 +82,9 @@ func (g *Graph) Mermaid() string {
 			}
 			for _, p := range n.Lookups {
 				fmt.Fprintf(&edges, "  n%d -.-> n%d\n", numbers[p], id)
+			}
+			if n.Global != "" {
+				fmt.Fprintf(&edges, "  t%d -.-> n%d\n", topic(n.Global), id)
 			}
 			if name := n.target(); name != "" {
 				fmt.Fprintf(&edges, "  n%d --> t%d\n", id, topic(name))

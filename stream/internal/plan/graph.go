@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/internal/placement"
 	"github.com/weir/weir/internal/schema"
@@ -19,6 +20,7 @@ type Graph struct {
 	Nodes   []*Node
 	Sources []*Source
 	Stores  []*Store
+	Globals []*Node // one for each topic that every instance keeps whole, and named after it
 	Parts   []*Part // set by Cut
 
 	mistakes []error
@@ -40,6 +42,7 @@ type Node struct {
 	Reads   *Source // for a source node
 	Feeds   *Source // for the writing end of a repartition
 	Writes  string  // for a sink with a fixed topic
+	Global  string  // the global table that it looks at
 	Deletes bool    // the sink writes a table, so a topic made for it is compacted
 
 	Keyed   bool // its inputs must be partitioned by key, and alike
@@ -99,6 +102,10 @@ type Store struct {
 	Place placement.Func
 	// Anywhere says that a key's row may be in another partition than that.
 	Anywhere bool
+	// TTL, if not zero, hides rows from queries once they are that old.
+	TTL time.Duration
+	// IndexOf is the store that this one is queried through, if it is an index.
+	IndexOf *Store
 }
 
 // Add adds a node.
@@ -137,6 +144,15 @@ func (g *Graph) Read(n *Node, want Source) *Source {
 	s.Table, s.Guarded = s.Table || want.Table, s.Guarded || want.Guarded
 	s.Nodes, n.Reads = append(s.Nodes, n), s
 	return s
+}
+
+// Follow makes n the global table of a topic. It belongs to no part.
+func (g *Graph) Follow(n *Node, topic string) {
+	g.CheckTopic(n, topic)
+	n.Name, g.Nodes = topic, slices.DeleteFunc(g.Nodes, func(m *Node) bool { return m == n })
+	if !slices.ContainsFunc(g.Globals, func(m *Node) bool { return m.Name == topic }) {
+		g.Globals = append(g.Globals, n)
+	}
 }
 
 // Keep gives n a new store.

@@ -136,6 +136,9 @@ func (c *Cache) Key(s Slot) []byte {
 // Time returns the time of a row that has been loaded or put.
 func (c *Cache) Time(s Slot) int64 { return c.entries[s].time }
 
+// Encode appends the value of a row that has been loaded or put.
+func (c *Cache) Encode(dst []byte, s Slot) ([]byte, error) { return c.values.encode(dst, s) }
+
 // Has reports whether the slot has a row, and loads it if need be.
 func (c *Cache) Has(s Slot) (bool, error) {
 	if flags := c.entries[s].flags; flags&known != 0 {
