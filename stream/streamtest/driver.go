@@ -77,6 +77,8 @@ func New(t T, b *stream.Builder, opts ...Option) *Driver {
 	t.Helper()
 	c := config{
 		partitions: 1, start: time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC),
+		// Outputs are read whole, however far the clock has moved.
+		log: []changelog.Option{changelog.ManualCompaction()},
 		app: []stream.AppOption{stream.MaxClockSkew(250 * 365 * 24 * time.Hour)},
 	}
 	for _, o := range opts {
