@@ -105,7 +105,14 @@ func keySerde[K any](n node, o *options) serde.Serde[K] {
 }
 
 // defaultKeys returns the canonical encoding of K.
-func defaultKeys[K any]() serde.Serde[K] { return serde.Ordered[K]() }
+func defaultKeys[K any]() serde.Serde[K] {
+	if windowed, ok := any(new(K)).(interface{ canonical() any }); ok {
+		if s, ok := windowed.canonical().(serde.Serde[K]); ok {
+			return s
+		}
+	}
+	return serde.Ordered[K]()
+}
 
 // valueSerde returns the serde for values that stay inside the app.
 func valueSerde[V any](n node, o *options) serde.Serde[V] {

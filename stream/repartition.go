@@ -33,7 +33,8 @@ func keyed[K, V any](s Stream[K, V], name string, want *keying[K], o *options) (
 func repartition[K, V any](in *port[K, V], name string, to *keying[K], o *options) (*port[K, V], *keying[K]) {
 	sink := in.b.add("Repartition", in.node)
 	if to == nil {
-		to = &keying[K]{keySerde[K](sink, o), murmur2}
+		keys := keySerde[K](sink, o)
+		to = &keying[K]{keys, murmur2.forKeys(keys)}
 	}
 	return shuffle(sink, in, name, to, valueSerde[V](sink, o), o.partitions(sink)), to
 }

@@ -59,7 +59,7 @@ func (n node) sink(keys, values any, opts []Option) placing {
 	n.checkEdge(keys, values)
 	o := newOptions(opts)
 	defer o.finish(n)
-	return option(o, placingOption, murmur2)
+	return option(o, placingOption, murmur2).forKeys(keys)
 }
 
 // A sender encodes one task's records for users' topics.

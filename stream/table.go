@@ -21,6 +21,7 @@ type Table[K, V any] struct {
 	lookup func(*engine.Task) func(K) (row[V], error)
 	past   *past[K, V] // nil unless it is versioned
 
+	final  func() Table[K, V]    // nil unless its rows are windows that close
 	stored *stored[K, V]         // nil if its rows are computed from another's
 	timeOf *func(K, V) time.Time // set on a source alone
 }

@@ -142,7 +142,7 @@ func decodes(f schema.Format) bool {
 		return true
 	case schema.SerdeOrdered:
 		return f.Shape != nil
-	case schema.SerdeWindowed:
+	case schema.SerdeWindowed, schema.SerdeByEnd, schema.SerdeNumbered:
 		return f.Inner != nil
 	}
 	return false
@@ -165,8 +165,8 @@ func decode(dst []byte, f schema.Format, data []byte) ([]byte, error) {
 		return showMsgPack(dst, f.Shape, data)
 	case f.Serde == schema.SerdeOrdered:
 		return whole(showOrdered(dst, f.Shape, data))
-	case f.Serde == schema.SerdeWindowed:
-		return whole(showWindowed(dst, *f.Inner, data))
+	case f.Inner != nil:
+		return whole(showWindowed(dst, f, data))
 	}
 	if out, ok := appendVerbatim(dst, data); ok {
 		return out, nil
@@ -188,8 +188,8 @@ func encode(f schema.Format, json []byte) ([]byte, error) {
 		return parseMsgPack(f.Shape, json)
 	case f.Serde == schema.SerdeOrdered:
 		return parseOrdered([]byte{}, f.Shape, json)
-	case f.Serde == schema.SerdeWindowed:
-		return parseWindowed(*f.Inner, json)
+	case f.Inner != nil:
+		return parseWindowed(f, json)
 	}
 	return json, err
 }

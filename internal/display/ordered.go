@@ -4,6 +4,7 @@ import (
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -107,50 +108,68 @@ func membersOf(s *schema.Shape, text []byte) (members map[string]jsontext.Value,
 	return members, nil
 }
 
-// window is the JSON object that a windowed key is shown as.
-var window = &schema.Shape{Kind: schema.Struct, Fields: []schema.Field{
-	{Name: "key"},
-	{Name: "start", Shape: &schema.Shape{Kind: schema.Time}},
-	{Name: "end", Shape: &schema.Shape{Kind: schema.Time}},
-}}
+// windowShape returns the JSON object that a key around an inner one is shown as.
+func windowShape(f schema.Format) *schema.Shape {
+	instant := &schema.Shape{Kind: schema.Time}
+	fields := []schema.Field{{Name: "key"}, {Name: "start", Shape: instant}, {Name: "end", Shape: instant}}
+	if f.Serde == schema.SerdeNumbered {
+		fields[1].Name, fields[2] = "time", schema.Field{Name: "number", Shape: &schema.Shape{Kind: schema.Int, Bits: 64}}
+	}
+	return &schema.Shape{Kind: schema.Struct, Fields: fields}
+}
 
-func showWindowed(dst []byte, inner schema.Format, src []byte) (out, rest []byte, err error) {
+// boundSize is the length of an encoded bound.
+const boundSize = 8
+
+func showWindowed(dst []byte, f schema.Format, src []byte) (out, rest []byte, err error) {
+	if f.Serde == schema.SerdeByEnd && len(src) >= boundSize {
+		src = slices.Concat(src[boundSize:], src[:boundSize])
+	}
 	key, src, err := ordered.CutBytes(src)
 	if err != nil {
 		return nil, nil, err
 	}
-	dst, mark := Key(append(dst, `{"key":`...), inner, key)
+	dst, mark := Key(append(dst, `{"key":`...), *f.Inner, key)
 	if mark != Plain {
 		return nil, nil, errLossy
 	}
-	for _, bound := range window.Fields[1:] {
-		var ms int64
-		if ms, src, err = ordered.CutInt64(src); err != nil {
+	for _, bound := range windowShape(f).Fields[1:] {
+		var n int64
+		if n, src, err = ordered.CutInt64(src); err != nil {
 			return nil, nil, err
 		}
-		if dst, err = appendTime(appendName(dst, 1, bound.Name), time.UnixMilli(ms).UTC()); err != nil {
+		if dst = appendName(dst, 1, bound.Name); bound.Shape.Kind == schema.Int {
+			dst = strconv.AppendInt(dst, n, 10)
+		} else if dst, err = appendTime(dst, time.UnixMilli(n).UTC()); err != nil {
 			return nil, nil, err
 		}
 	}
 	return append(dst, '}'), src, nil
 }
 
-func parseWindowed(inner schema.Format, text []byte) ([]byte, error) {
-	members, err := membersOf(window, text)
+func parseWindowed(f schema.Format, text []byte) ([]byte, error) {
+	shape := windowShape(f)
+	members, err := membersOf(shape, text)
 	if err != nil {
 		return nil, err
 	}
-	key, err := ParseKey(inner, members["key"], Plain)
+	key, err := ParseKey(*f.Inner, members["key"], Plain)
 	if err != nil {
 		return nil, err
 	}
 	dst := ordered.AppendBytes(nil, key)
-	for _, bound := range window.Fields[1:] {
+	for _, bound := range shape.Fields[1:] {
 		v, err := parseScalar(bound.Shape, members[bound.Name])
 		if err != nil {
 			return nil, fmt.Errorf("field %s: %w", bound.Name, err)
 		}
-		dst = ordered.AppendInt64(dst, v.time.UnixMilli())
+		if bound.Shape.Kind == schema.Time {
+			v.int = v.time.UnixMilli()
+		}
+		dst = ordered.AppendInt64(dst, v.int)
+	}
+	if end := len(dst) - boundSize; f.Serde == schema.SerdeByEnd {
+		dst = slices.Concat(dst[end:], dst[:end])
 	}
 	return dst, nil
 }

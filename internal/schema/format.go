@@ -22,6 +22,8 @@ const (
 	SerdeOrdered   = "ordered"
 	SerdeVersioned = "versioned"
 	SerdeWindowed  = "windowed"
+	SerdeByEnd     = "windowed-by-end"
+	SerdeNumbered  = "numbered"
 	SerdeCustom    = "custom" // a serde with no Name method
 )
 
@@ -97,6 +99,13 @@ func decodedType(s any) reflect.Type {
 // through ordered.AppendBytes, and then the window's start and end in Unix
 // milliseconds, each through ordered.AppendInt64.
 func Windowed(inner Format) Format { return Format{Serde: SerdeWindowed, Inner: &inner} }
+
+// WindowedByEnd is [Windowed] with the end moved to the front.
+func WindowedByEnd(inner Format) Format { return Format{Serde: SerdeByEnd, Inner: &inner} }
+
+// Numbered describes the key of one record among many with the same key. It is
+// [Windowed] with the record's time and a number in place of the bounds.
+func Numbered(inner Format) Format { return Format{Serde: SerdeNumbered, Inner: &inner} }
 
 // Opaque describes an encoding of which only the name is known.
 func Opaque(name string) Format { return Format{Serde: name} }

@@ -62,7 +62,7 @@ func (t *Task) openInputs() error {
 		}
 	}
 	t.horizon = t.Now() + t.app.config.MaxClockSkew.Milliseconds()
-	if err := guard(t.advance); err != nil {
+	if err := guard(t.startClocks); err != nil {
 		return t.timerError(err)
 	}
 	for _, in := range t.inputs {

@@ -20,6 +20,7 @@ type Clock struct {
 	passed  int64 // the time for the nodes after this one
 	held    bool
 	alarms  []func() error
+	starts  []func() error
 }
 
 // Clock returns the clock of a node, which must be Timed or feed a repartition.
@@ -67,6 +68,22 @@ func (t *Task) Backlog() int64 {
 		}
 	}
 	return lowest
+}
+
+// OnStart calls f once, before any alarm or record. f may read rows, and must not
+// emit.
+func (c *Clock) OnStart(f func() error) { c.starts = append(c.starts, f) }
+
+// startClocks gives the clocks their first time.
+func (t *Task) startClocks() error {
+	for _, c := range t.clocks {
+		for _, start := range c.starts {
+			if err := start(); err != nil {
+				return err
+			}
+		}
+	}
+	return t.advance()
 }
 
 // advance brings the clocks up with the inputs, upstream first.
