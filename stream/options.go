@@ -22,6 +22,9 @@ type Option struct {
 // The names of the options that are made in more than one way.
 const placingOption, startOption = "SaramaPartitioning", "FromEnd or FromTime"
 
+// tablePlacingOption places whole keys, whatever their serde, as a plain table does.
+const tablePlacingOption = "a plain table's partitioning"
+
 // KeySerde encodes a step's keys, in its state and its repartition topic. The
 // default is [serde.Ordered]. Views scan in the order of the encoded bytes.
 func KeySerde[K any](s serde.Serde[K]) Option { return Option{"KeySerde", s} }

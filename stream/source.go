@@ -95,9 +95,9 @@ func (b *Builder) From[K, V any](t *table.Table[K, V], opts ...Option) Table[K, 
 // placedLike returns the options of a source whose topic is a table's changelog.
 func placedLike(s *view.Source) []Option {
 	if s.Config().Place == nil {
-		return nil
+		return []Option{{tablePlacingOption, murmur2}}
 	}
-	return []Option{{placingOption, placing{"that of table " + s.Config().Name, func(key []byte, n int) int { return s.Place(key) % n }}}}
+	return []Option{{tablePlacingOption, placing{"that of table " + s.Config().Name, func(key []byte, n int) int { return s.Place(key) % n }}}}
 }
 
 // keepOnly deletes the rows whose key, as a topic encodes it, has refuses. All
@@ -138,12 +138,12 @@ type source[K, V any] struct {
 
 func newSource[K, V any](n node, want plan.Source, keys serde.Serde[K], values serde.Serde[V], o *options) *source[K, V] {
 	n.checkEdge(keys, values)
-	return &source[K, V]{node: n, keying: &keying[K]{keys, n.read(want, o)}, values: values}
+	return &source[K, V]{node: n, keying: &keying[K]{keys, n.read(want, keys, o)}, values: values}
 }
 
 // read makes n a reader of a user's topic, and returns how its keys are placed.
-func (n node) read(want plan.Source, o *options) placing {
-	placing := option(o, placingOption, murmur2)
+func (n node) read(want plan.Source, keys any, o *options) placing {
+	placing := option(o, tablePlacingOption, option(o, placingOption, murmur2).forKeys(keys))
 	want.From, want.Place = option(o, startOption, plan.Start{}), placing.place
 	n.Name = want.Topic
 	n.b.program().Read(n.Node, want)

@@ -132,6 +132,10 @@ func derive[K, V, V2 any](t Table[K, V], kind string, f func(K, V) (V2, bool)) T
 			return next(k, out)
 		}
 	})
+	var final func() Table[K, V2]
+	if t.final != nil {
+		final = func() Table[K, V2] { return derive(t.final(), kind, f) }
+	}
 	through := func(lookup func(*engine.Task) func(K) (row[V], error)) func(*engine.Task) func(K) (row[V2], error) {
 		return func(task *engine.Task) func(K) (row[V2], error) {
 			get := lookup(task)
@@ -142,7 +146,7 @@ func derive[K, V, V2 any](t Table[K, V], kind string, f func(K, V) (V2, bool)) T
 			}
 		}
 	}
-	derived := Table[K, V2]{port: out, keying: t.keying, name: t.name, wantOld: t.wantOld, lookup: through(t.lookup)}
+	derived := Table[K, V2]{port: out, keying: t.keying, name: t.name, final: final, wantOld: t.wantOld, lookup: through(t.lookup)}
 	if t.past != nil {
 		derived.past = &past[K, V2]{t.past.history, through(t.past.lookup)}
 	}

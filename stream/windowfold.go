@@ -201,12 +201,12 @@ func (f *windowFolder[K, V, A, WK]) Clone(to, from rows.Slot) error {
 	return err
 }
 
-func (f *windowFolder[K, V, A, WK]) Announce(s rows.Slot, w window.Span) error {
-	row, _, err := f.rows.Get(s)
-	if err != nil {
+func (f *windowFolder[K, V, A, WK]) Announce(s rows.Slot, w window.Span, again bool) error {
+	row, found, err := f.rows.Get(s)
+	if err != nil || !found {
 		return err
 	}
-	return f.pass(s, w, update[A]{New: row, HasNew: true}, f.rows.Time(s))
+	return f.pass(s, w, update[A]{Old: row, HasOld: again && f.sendOld, New: row, HasNew: true}, f.rows.Time(s))
 }
 
 func (f *windowFolder[K, V, A, WK]) Close(s rows.Slot, key []byte, w window.Span) error {

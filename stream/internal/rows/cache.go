@@ -48,6 +48,7 @@ type Cache struct {
 	// unapplied orders the keys whose changes the shard lacks. It is nil in a
 	// store that nobody scans.
 	unapplied *btreemap.BTreeMap[[]byte, Slot]
+	unordered []Slot // those that it gains at the next scan, if there is one
 
 	fixed   int64 // bytes that each entry takes, apart from its key and value
 	heap    int64 // the sum of the entries' sizes
@@ -204,7 +205,7 @@ func (c *Cache) change(s Slot, time int64) {
 
 func (c *Cache) soil(s Slot, e *entry) {
 	if c.unapplied != nil && e.commit <= c.ledger.Applied {
-		c.unapplied.ReplaceOrInsert(c.Key(s), s)
+		c.unordered = append(c.unordered, s)
 	}
 	if e.size == 0 {
 		c.resize(e, c.typical)

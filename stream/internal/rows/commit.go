@@ -45,9 +45,7 @@ func (c *Cache) Settle() {
 		return
 	}
 	c.unapplied.Clear(true)
-	for _, s := range c.dirty {
-		c.unapplied.ReplaceOrInsert(c.Key(s), s)
-	}
+	c.unordered = append(c.unordered[:0], c.dirty...)
 }
 
 // Bytes estimates the cache's memory.
@@ -101,6 +99,7 @@ func (c *Cache) reindex() {
 	clear(c.index)
 	if c.unapplied != nil {
 		c.unapplied.Clear(true)
+		c.unordered = shrink(c.unordered[:0])
 	}
 	for i, e := range c.entries {
 		s := Slot(i)
@@ -109,7 +108,7 @@ func (c *Cache) reindex() {
 			c.dirty = append(c.dirty, s)
 		}
 		if c.unapplied != nil && e.commit > c.ledger.Applied {
-			c.unapplied.ReplaceOrInsert(c.Key(s), s)
+			c.unordered = append(c.unordered, s)
 		}
 	}
 }

@@ -94,6 +94,10 @@ func (c *Cache) chunk(r store.Range, n int, slots []Slot) (_ []Slot, last []byte
 
 // changed visits the keys in a range whose changes the shard may lack.
 func (c *Cache) changed(r store.Range, visit func([]byte, Slot) bool) {
+	for _, s := range c.unordered {
+		c.unapplied.ReplaceOrInsert(c.Key(s), s)
+	}
+	c.unordered = c.unordered[:0]
 	from, to := btreemap.GE(r.From), btreemap.Max[[]byte]()
 	if r.To != nil {
 		to = btreemap.LT(r.To)

@@ -16,9 +16,9 @@ type Folder interface {
 	Recall(s rows.Slot) error
 	// Absorb deletes a row, passes that on, and merges its value into the seed.
 	Absorb(s rows.Slot, w Span) error
-	// Clone copies a row, and Announce passes a new one on.
+	// Clone copies a row, and Announce passes one on, as new or again.
 	Clone(to, from rows.Slot) error
-	Announce(s rows.Slot, w Span) error
+	Announce(s rows.Slot, w Span, again bool) error
 	// Close passes on a window's final value. There is no record at hand.
 	Close(s rows.Slot, key []byte, w Span) error
 }

@@ -20,7 +20,7 @@ type JoinSpec struct {
 func (s JoinSpec) Check() error { return checkDurations(s.Before, s.After, s.Grace, s.Idle) }
 
 // String names all that stored records depend on.
-func (s JoinSpec) String() string { 
+func (s JoinSpec) String() string {
 	return fmt.Sprint("a join from ", s.Before, " before to ", s.After, " after, with a grace of ", s.Grace)
 }
 

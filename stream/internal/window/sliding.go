@@ -62,10 +62,7 @@ func (a *Aggregate) slide(key []byte, time int64) (taken bool, err error) {
 	}
 	u.follow(last, near)
 	if !hasOwn {
-		if last != nil && last.latest < own.Start {
-			last = nil
-		}
-		u.create(own, last)
+		u.createOwn(own, last)
 	}
 	return u.taken, u.then(announce).err
 }
@@ -130,7 +127,7 @@ func (a *Aggregate) prepareNext(key []byte, time int64, holders []neighbour, exi
 		return nil, a.markEmptied(key, w, true, from.latest)
 	}
 	s := a.find(key, w)
-	return func() error { return a.folder.Announce(s, w) }, a.folder.Clone(s, from.slot)
+	return func() error { return a.folder.Announce(s, w, false) }, a.folder.Clone(s, from.slot)
 }
 
 // An updater adds one record to windows, and does nothing after an error.
@@ -172,6 +169,19 @@ func (u *updater) create(w Span, from *neighbour) {
 		u.err = u.folder.Recall(from.slot)
 	}
 	u.update(neighbour{Span: w, slot: u.find(u.key, w)})
+}
+
+// createOwn makes the window that ends at the record. If that is also the one
+// that starts just after the record before, it is passed on once as each, as in
+// Kafka Streams.
+func (u *updater) createOwn(w Span, last *neighbour) {
+	if last != nil && last.latest >= w.Start {
+		u.create(w, last)
+		return
+	}
+	if u.create(w, nil); last != nil && last.latest+1 == w.Start && !u.Closed(w.End) {
+		u.then(func() error { return u.folder.Announce(u.find(u.key, w), w, true) })
+	}
 }
 
 // follow makes the window that starts just after the record before, if this
