@@ -64,11 +64,10 @@ func takeOver(ctx context.Context, e env, standbys int) (s sample, err error) {
 		if err := errors.Join(apps[0].Close(), pollUntil(ctx, func() bool { return heir.has(eventsPartitions) })); err != nil {
 			return err
 		}
-		for _, err := range apps[1].View(sums).All(ctx) { // the first row waits for every partition
-			if err != nil {
+		for i := range min(rows, 100) { // which covers every partition
+			if _, _, err := apps[1].View(sums).Get(ctx, string(appendEventKey(nil, i))); err != nil {
 				return err
 			}
-			break
 		}
 		s.Took = time.Since(heir.last.Load().at)
 		return addsUpTo(sums, func() int64 { return int64(rows) })(ctx, apps[1])

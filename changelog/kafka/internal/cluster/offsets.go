@@ -100,7 +100,8 @@ func (c *Cluster) GroupOffsets(ctx context.Context, group string) (offsets map[d
 		if members, err = countMembers(ctx, coordinator, who); err != nil {
 			return err
 		}
-		response, err := (&kmsg.OffsetFetchRequest{Group: group, RequireStable: true}).RequestWith(ctx, coordinator)
+		// While a group runs, some transaction of its may always be open.
+		response, err := (&kmsg.OffsetFetchRequest{Group: group, RequireStable: members == 0}).RequestWith(ctx, coordinator)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/changelog"
+	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/kafkatest"
 	"github.com/weir/weir/internal/placement"
 )
@@ -71,7 +72,14 @@ func TestKafkasConsoleTools(t *testing.T) {
 		t.Fatalf("the console consumer saw %v, want %v", seen, want)
 	}
 
-	s.group() // which waits for the last offsets to be stable
+	s.until("the group shows the app's last commits", func() bool {
+		offsets, _ := s.group()
+		var read int64
+		for i := range partitions {
+			read += offsets[driver.Partition{Topic: s.name("words"), Index: i}]
+		}
+		return read == 60
+	})
 	if lag, owned := s.lag(); lag != 0 || owned != partitions {
 		t.Fatalf("a running app shows a lag of %d, and %d partitions with a consumer", lag, owned)
 	}

@@ -24,7 +24,7 @@ import (
 
 const (
 	// readAhead is shared among the readers. One that holds its share fetches
-	// no more, so it holds twice that, or one batch, at most.
+	// no more. A fetch brings another share, or as much as the topic's largest batch.
 	readAhead          = 32 << 20
 	minShare, maxShare = 64 << 10, 2 << 20
 	maxResponseBytes   = 16 << 20
@@ -109,7 +109,7 @@ func (f *Fetcher) due(r *Reader) (loopKey, bool) {
 	key := loopKey{r.leader, tailing}
 	if r.raw {
 		key.lane = rawLane
-	} else if r.next < r.stable && !r.large {
+	} else if r.next < r.stable && !r.stalled {
 		key.lane = behind
 	}
 	return key, !r.busy && r.err == nil && r.queued < f.share()
@@ -170,7 +170,7 @@ func (f *Fetcher) gather(key loopKey) map[driver.Partition]*want {
 		}
 		if r.next == w.offset && r.topic == w.topic {
 			if w.readers = append(w.readers, r); r.large {
-				w.bytes = maxResponseBytes
+				w.bytes = max(w.bytes, min(r.policy.MaxMessageBytes, maxResponseBytes))
 			}
 		}
 	}

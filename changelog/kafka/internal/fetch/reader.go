@@ -39,7 +39,8 @@ type Reader struct {
 	cleaned  int64 // the last stable offset when it last met a gap
 	floor    floor // of next
 	fresh    bool  // it started at Oldest, and has fetched nothing
-	large    bool  // its next batch may be larger than its share of the read-ahead
+	large    bool  // its batches may be larger than its share of the read-ahead
+	stalled  bool  // its last fetch brought nothing, even allowing for that
 	queue    []batch.Batch
 	floors   []int64       // of the start of each batch in queue
 	queued   int           // bytes
@@ -158,7 +159,8 @@ func (r *Reader) accept(c chunk, stable, sentMillis int64) {
 	}
 	moved := c.next > r.next
 	news := moved || stable > r.stable
-	r.large = !moved && stable > r.next
+	starved := !moved && stable > r.next
+	r.large, r.stalled = r.large || starved, r.large && starved
 	r.next, r.stable, r.fresh = c.next, stable, r.fresh && !moved
 	r.floor.observe(r.next, stable, sentMillis)
 	if news {

@@ -87,10 +87,11 @@ func TestMembersHandTasksOver(t *testing.T) {
 			t.Errorf("%s is at %q, %v, want %q", task, got, err, want)
 		}
 	}
-	offsets, members, err := r.GroupOffsets(r.ctx, g.Name)
-	if want := (map[driver.Partition]int64{g.Tasks[0].Inputs[0]: 7, g.Tasks[2].Inputs[0]: 7}); err != nil || members != 2 || !maps.Equal(offsets, want) {
-		t.Fatalf("the group has offsets %v and %d members, %v", offsets, members, err)
-	}
+	r.until("the group shows both members, and the offsets of the tasks that moved", func() bool {
+		offsets, members, err := r.GroupOffsets(r.ctx, g.Name)
+		ok(t, err)
+		return members == 2 && maps.Equal(offsets, map[driver.Partition]int64{g.Tasks[0].Inputs[0]: 7, g.Tasks[2].Inputs[0]: 7})
+	})
 
 	moved, err := two.Writer(r.ctx, "count-0")
 	ok(t, err)

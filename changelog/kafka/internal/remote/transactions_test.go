@@ -2,7 +2,6 @@ package remote_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -220,12 +219,16 @@ func TestTimedOutTransactionInterrupts(t *testing.T) {
 	t.Parallel()
 	r := open(t, kafkatest.New(t), func(o *remote.Options) { o.TransactionTimeout = 2 * time.Second })
 	p := r.topic("t", 1, driver.Plain, nil)
-	open(t, r.cluster).commit(open(t, r.cluster).writer("first"), rows(p, "first=1"))
-	finish := r.hold(r.writer("w"), rows(p, "late=1"))
-	r.want(p, oldest, "first=1") // ends once the broker has aborted the transaction
-	if err := finish(nil); !driver.Interrupted(err) || errors.Is(err, driver.ErrUnknown) {
-		t.Fatalf("got %v, want a commit that is known not to have happened", err)
+	_, err := r.writer("w").Commit(r.ctx, driver.Commit{More: func(yield func(driver.Append, error) bool) {
+		if yield(rows(p, "late=1").Appends[0], nil) {
+			r.want(p, oldest) // which ends once the broker has aborted the transaction
+		}
+	}})
+	if !driver.Interrupted(err) {
+		t.Fatalf("got %v, want an interrupted commit", err)
 	}
+	r.commit(open(t, r.cluster).writer("w"), rows(p, "next=1"))
+	r.want(p, oldest, "next=1")
 }
 
 func TestReadersOfOnePartitionKeepTheirOwnPace(t *testing.T) {
@@ -244,5 +247,34 @@ func TestReadersOfOnePartitionKeepTheirOwnPace(t *testing.T) {
 		ok(t, err)
 		count += len(records)
 		return count == len(want)
+	})
+}
+
+func TestBatchesLargerThanAReadersShareArrive(t *testing.T) {
+	t.Parallel()
+	const partitions, readersOfEach = 4, 40
+	r := open(t, kafkatest.New(t))
+	p, w := r.topic("t", partitions, driver.Plain, nil), r.writer("w")
+	left := map[driver.Reader]int{}
+	for p.Index = range partitions {
+		for range readersOfEach {
+			reader, err := r.Reader(r.ctx, p, oldest, driver.ReadOptions{})
+			ok(t, err)
+			defer reader.Close()
+			left[reader] = 2
+		}
+	}
+	for p.Index = range partitions {
+		r.commit(w, rows(p, "a="+strings.Repeat("x", 300<<10), "b="+strings.Repeat("y", 300<<10)))
+	}
+	r.until("every reader has both records", func() bool {
+		for reader := range left {
+			records, err := reader.Poll()
+			ok(t, err)
+			if left[reader] -= len(records); left[reader] == 0 {
+				delete(left, reader)
+			}
+		}
+		return len(left) == 0
 	})
 }
