@@ -185,6 +185,7 @@ func (r reading) read(ctx context.Context) error {
 		if records, err = reader.Poll(); err != nil {
 			return err
 		}
+		end = driver.Goal(reader, end) // compaction may have moved a live key past it
 	}
 }
 

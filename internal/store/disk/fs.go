@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	pebblefs "github.com/cockroachdb/pebble/v2/vfs"
 
@@ -27,23 +28,33 @@ func (l latchedFS) change(op func() error) error {
 	return nil
 }
 
-func (l latchedFS) openToWrite(name string, open func(string) (vfs.File, error)) (pebblefs.File, error) {
-	f := &file{fs: l, name: name}
-	err := l.change(func() (err error) {
-		f.File, err = open(name)
-		return err
-	})
-	if err != nil {
-		return nil, err
+// told returns what Pebble is told of a failed change to a file. It cannot
+// outlive one to its MANIFEST, or to the markers beside that: it exits, or
+// panics later. It is safe not to tell it, since every later change is refused,
+// and the disk's own callers are told.
+func told(name string, err error) error {
+	if base := filepath.Base(name); strings.HasPrefix(base, "MANIFEST") || strings.HasPrefix(base, "marker.") {
+		return nil
 	}
-	return f, nil
+	return err
 }
 
 func (l latchedFS) Create(name string, category pebblefs.DiskWriteCategory) (pebblefs.File, error) {
 	if category == compactionWrites {
 		l.disk.gate.pass()
 	}
-	return l.openToWrite(name, l.disk.FS.Create)
+	f := &file{fs: l, name: name}
+	err := l.change(func() error {
+		created, err := l.disk.FS.Create(name)
+		if err == nil {
+			f.File = created
+		}
+		return err
+	})
+	if err = told(name, err); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
 func (l latchedFS) Open(name string, _ ...pebblefs.OpenOption) (pebblefs.File, error) {
@@ -62,12 +73,12 @@ func (l latchedFS) Rename(from, to string) error {
 }
 
 func (l latchedFS) Remove(name string) error {
-	return l.change(func() error {
+	return told(name, l.change(func() error {
 		if err := l.disk.FS.Remove(name); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		return nil
-	})
+	}))
 }
 
 func (l latchedFS) RemoveAll(name string) error {
@@ -114,7 +125,7 @@ func (latchedFS) ReuseForWrite(string, string, pebblefs.DiskWriteCategory) (pebb
 	return nil, pebblefs.ErrUnsupported
 }
 
-// A file is an open file or, with no File, a folder.
+// A file is an open file or, with no File, a folder or one that could not be created.
 type file struct {
 	vfs.File
 	fs     latchedFS
@@ -155,25 +166,27 @@ func (f *file) flush() error {
 	return err
 }
 
-func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
-	err = f.fs.change(func() (err error) {
-		n, err = f.File.WriteAt(p, at)
+func (f *file) WriteAt(p []byte, at int64) (int, error) {
+	err := f.fs.change(func() error {
+		_, err := f.File.WriteAt(p, at)
 		return err
 	})
-	return n, err
+	if err = told(f.name, err); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }
 
 func (f *file) Sync() error {
 	if f.File == nil {
-		// Pebble panics if this fails. It is safe not to tell it, since every
-		// later change is refused, and the disk's own callers are told.
+		// Pebble panics if this fails, so it is not told.
 		_ = f.fs.change(func() error { return f.fs.disk.FS.SyncDir(f.name) })
 		return nil
 	}
 	if err := f.flush(); err != nil {
 		return err
 	}
-	return f.fs.change(f.File.Sync)
+	return told(f.name, f.fs.change(f.File.Sync))
 }
 
 func (f *file) Close() error {
