@@ -185,6 +185,7 @@ func regroup[A, G, K, V, P any](g GroupedTable[G, K, V], kind, name string, opts
 	split.need(g.group != nil)
 	sink := split.b.add("Repartition", split.node)
 	to.keys = keySerde[G](sink, o)
+	to.placing = to.forKeys(to.keys)
 	in := shuffle(sink, split, name, to, updateSerde[P]{values: valueSerde[P](sink, o)}, o.partitions(sink))
 	n := in.b.add(kind, in.node)
 	out := storedTable(n, name, to, to.keys, valueSerde[A](n, o))

@@ -137,15 +137,11 @@ func generateJoin(random *rand.Rand) run {
 }
 
 // joinRules prepares a join's output. The matches must come in the same order.
-// So must all else, unless the window is lopsided: Kafka Streams then lets some
-// unmatched records go later than they are due, where weir goes by event time
-// alone. Those are compared as a set, without any that a late match could cancel
-// in the meantime.
+// Kafka Streams lets some unmatched records go later than they are due, since it
+// does not always look, where weir goes by event time alone. So those are compared
+// as a set, without any that a late match could cancel in the meantime.
 func joinRules(r run, output []record) []record {
 	before, after, grace := r.parameters[0], r.parameters[1], r.parameters[2]
-	if before == after {
-		return output
-	}
 	var matches, alone []record
 	for _, out := range output {
 		if !strings.HasPrefix(out.value, "+") && !strings.HasSuffix(out.value, "+") {
@@ -158,7 +154,7 @@ func joinRules(r run, output []record) []record {
 	return append(matches, alone...)
 }
 
-// matchedLate reports whether a record's first match comes after its grace.
+// matchedLate reports whether a match for a record comes after its grace.
 func matchedLate(input []record, alone record, before, after, grace int64) bool {
 	side := strings.Trim(alone.value, "+")[0]
 	if side == 'r' {
