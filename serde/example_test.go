@@ -16,7 +16,7 @@ func ExampleString() {
 
 func ExampleBytes() {
 	value, _ := serde.Bytes().Decode([]byte{1, 2})
-	fmt.Println(value)
+	fmt.Printf("%v\n", value)
 	// Output: [1 2]
 }
 

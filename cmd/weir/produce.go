@@ -41,6 +41,9 @@ A file is checked before any of it goes in.`,
 		if err := flags.check(); err != nil {
 			return err
 		}
+		if *partitions < 1 {
+			return usagef("--partitions is at least 1")
+		}
 		in, err := c.openInput(append(args, "")[1])
 		if err != nil {
 			return err
