@@ -121,9 +121,11 @@ func TestCopyAgainRewindsNothing(t *testing.T) {
 	if got := contents(ctx, t, to, "events", changelog.FromCursor(cursors[0])); len(got[0]) != 0 {
 		t.Fatalf("the cursor went back, and reads %v", got[0])
 	}
-	ok(t, from.Append(ctx, changelog.Record{Topic: "events"}))
-	_, err = changelog.Copy(ctx, to, from)
-	says(t, err, "copied before", "delete the copy")
+	for _, partition := range []int{2, 1} { // one that was empty, and one that was not
+		ok(t, from.Append(ctx, changelog.Record{Topic: "events", Pinned: true, Partition: partition}))
+		_, err = changelog.Copy(ctx, to, from)
+		says(t, err, fmt.Sprint("partition ", partition), "copied before", "delete the copy")
+	}
 }
 
 func TestCopyRefuses(t *testing.T) {

@@ -73,7 +73,7 @@ func TestUnreachableBrokerIsAnError(t *testing.T) {
 	t.Parallel()
 	for name, answer := range map[string]func(net.Conn){
 		"it hangs up":    func(conn net.Conn) { conn.Close() },
-		"it is no Kafka": func(conn net.Conn) { conn.Write([]byte("HTTP/1.1 400 Bad Request\r\n\r\n")) },
+		"it is no Kafka": func(conn net.Conn) { _, _ = conn.Write([]byte("HTTP/1.1 400 Bad Request\r\n\r\n")) },
 		"it is silent":   func(net.Conn) {},
 	} {
 		t.Run(name, func(t *testing.T) {

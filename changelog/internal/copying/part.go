@@ -20,8 +20,8 @@ const (
 
 // A progress is how far a partition has been copied.
 type progress struct {
-	Source string          `json:"source"` // the original's log and topic
-	At     driver.Position `json:"at"`     // in the original, just past the last record copied
+	Pair string          `json:"pair"` // identifies the original and the copy
+	At   driver.Position `json:"at"`   // in the original, just past the last record copied
 	// Floor is the copy's from when it was empty. The copied cursors get it, since
 	// they held no tombstone back while the records came in.
 	Floor int64           `json:"floor"`

@@ -25,43 +25,52 @@ func (j *job) prepare(ctx context.Context) (map[string][]*part, error) {
 	}
 	parts := map[string][]*part{}
 	var missing []driver.Topic
-	for _, t := range j.topics {
-		bounds, err := j.existing(ctx, t)
+	for _, original := range j.topics {
+		t, err := j.to.Topic(ctx, original.Name)
 		if errors.Is(err, driver.ErrNoTopic) {
-			missing, bounds = append(missing, t), make([]driver.Bounds, t.Partitions)
-		} else if err != nil {
+			missing = append(missing, original)
+			continue
+		}
+		if err == nil {
+			parts[t.Name], err = j.split(ctx, t, original, earlier)
+		}
+		if err != nil {
 			return nil, err
 		}
-		for i, b := range bounds {
-			p, source := &part{job: j, Partition: driver.Partition{Topic: t.Name, Index: i}}, j.from.Traits().Identity+" "+t.ID
-			if b.End == 0 {
-				p.Source = source
-			} else if json.Unmarshal(earlier[p.Partition], &p.progress) != nil || p.Source != source {
-				return nil, fmt.Errorf("topic %q already has records in the log to copy to: delete it there, or leave it out", t.Name)
-			}
-			parts[t.Name] = append(parts[t.Name], p)
-		}
 	}
-	for _, t := range missing {
-		role, config := likeness(t, j.to.Traits().Shared && !j.from.Traits().Shared)
-		if _, err := j.to.CreateTopic(ctx, t.Name, t.Partitions, role, config); err != nil {
+	for _, original := range missing {
+		role, config := likeness(original, j.to.Traits().Shared && !j.from.Traits().Shared)
+		t, err := j.to.CreateTopic(ctx, original.Name, original.Partitions, role, config)
+		if err == nil {
+			parts[t.Name], err = j.split(ctx, t, original, nil)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	return parts, nil
 }
 
-// existing returns the bounds of the topic to copy to, if it can take the records.
-func (j *job) existing(ctx context.Context, original driver.Topic) ([]driver.Bounds, error) {
-	t, err := j.to.Topic(ctx, original.Name)
-	if err != nil {
-		return nil, err
-	}
+// split returns the parts of a topic to copy to, each with its earlier progress,
+// if the topic can take the original's records.
+func (j *job) split(ctx context.Context, t, original driver.Topic, earlier map[driver.Partition][]byte) (parts []*part, err error) {
 	if t.Partitions != original.Partitions || t.Compacted() != original.Compacted() {
 		return nil, fmt.Errorf("topic %q has %d partitions and cleanup.policy=%s in the log to copy to, not %d and %s: delete it there, or leave it out",
 			t.Name, t.Partitions, t.Config["cleanup.policy"], original.Partitions, original.Config["cleanup.policy"])
 	}
-	return j.to.Bounds(ctx, t.Name)
+	bounds, err := j.to.Bounds(ctx, t.Name)
+	pair := j.from.Traits().Identity + " " + original.ID + " " + t.ID
+	for i, b := range bounds {
+		p := &part{job: j, Partition: driver.Partition{Topic: t.Name, Index: i}}
+		if json.Unmarshal(earlier[p.Partition], &p.progress) != nil || p.Pair != pair {
+			if b.End > 0 {
+				return nil, fmt.Errorf("topic %q already has records in the log to copy to: delete it there, or leave it out", t.Name)
+			}
+			p.progress = progress{Pair: pair}
+		}
+		parts = append(parts, p)
+	}
+	return parts, err
 }
 
 // likeness returns how to create a topic's copy. A setting that decides what

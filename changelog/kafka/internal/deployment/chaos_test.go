@@ -44,7 +44,7 @@ func runInstance() error {
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
 		defer stop()
-		io.Copy(io.Discard, os.Stdin)
+		_, _ = io.Copy(io.Discard, os.Stdin)
 	}()
 	log, err := kafka.Open(context.Background(), kafka.Config{
 		Brokers: strings.Split(os.Getenv("WEIR_KAFKA_BROKERS"), ","), StateDir: os.Getenv(stateVariable),
@@ -101,7 +101,8 @@ func (c *chaos) spawn(state string) *process {
 func (p *process) kill() {
 	p.expected.Store(true)
 	_ = p.command.Process.Kill() // it may have ended already
-	<-p.ended
+	for range p.ended {          // it is closed once the process has gone
+	}
 }
 
 func (c *chaos) remove(p *process) {

@@ -54,7 +54,7 @@ func newSite(t *testing.T, c *kafkatest.Cluster) *site {
 	return s
 }
 
-func (s *site) name(name string) string { return s.Cluster.Name(name) }
+func (s *site) name(name string) string { return s.Prefix + name }
 
 func (s *site) ok(err error) {
 	s.Helper()
