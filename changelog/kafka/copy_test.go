@@ -177,6 +177,24 @@ func TestCopyOfARunningAppWritesNoCursor(t *testing.T) {
 	}
 }
 
+func TestCopiesFromTwoLogsRunSideBySide(t *testing.T) {
+	t.Parallel()
+	ctx, c, first, second := patient(t), kafkatest.New(t), memory(t), memory(t)
+	cursors := fill(ctx, t, first, c.Name("first"))
+	fill(ctx, t, second, c.Name("second"))
+	cluster := open(t, c, func(o *core.Options) {
+		o.Wrap = func(d driver.Driver) driver.Driver {
+			return meddler{d, func() {
+				_, err := changelog.Copy(ctx, open(t, c), second)
+				ok(t, err)
+			}}
+		}
+	})
+	_, err := changelog.Copy(ctx, cluster, first)
+	ok(t, err)
+	wantSame(ctx, t, cluster, first, c.Name("first"), cursors)
+}
+
 func TestCopiedTableKeepsItsRowsAndItsTombstonesLonger(t *testing.T) {
 	t.Parallel()
 	ctx, c := patient(t), kafkatest.New(t)

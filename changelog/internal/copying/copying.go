@@ -56,7 +56,8 @@ func Copy(ctx context.Context, to, from *core.Log, names []string) (results []Re
 		return nil, err
 	}
 	// An earlier attempt's last commit is settled before its progress is read.
-	if j.writer, err = j.to.Writer(ctx, progressCursor); err != nil {
+	// Copies from other logs have other IDs, and go on beside this one.
+	if j.writer, err = j.to.Writer(ctx, progressCursor+"/"+j.from.Traits().Identity); err != nil {
 		return nil, err
 	}
 	defer j.writer.Close()
