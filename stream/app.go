@@ -29,6 +29,16 @@ func (a *App) engine() *engine.App { return (*engine.App)(a) }
 // It returns before tables are restored, and ctx covers the start alone. A
 // builder can be started again, but takes no more steps.
 func (b *Builder) Start(ctx context.Context, log *changelog.Log, opts ...AppOption) (*App, error) {
+	config, err := b.configure(opts)
+	if err != nil {
+		return nil, err
+	}
+	app, err := engine.Start(ctx, (*core.Log)(log), b.program(), config)
+	return (*App)(app), err
+}
+
+// configure returns what the options ask for, and every mistake so far.
+func (b *Builder) configure(opts []AppOption) (engine.Config, error) {
 	config := engine.Config{
 		Workers: runtime.GOMAXPROCS(0), CommitInterval: 100 * time.Millisecond, MaxClockSkew: time.Hour,
 		Progress: func(string, int, int64, int64) {},
@@ -40,11 +50,7 @@ func (b *Builder) Start(ctx context.Context, log *changelog.Log, opts ...AppOpti
 	for _, o := range opts {
 		errs = append(errs, o.apply(&config))
 	}
-	if err := errors.Join(append(errs, b.program().Check())...); err != nil {
-		return nil, err
-	}
-	app, err := engine.Start(ctx, (*core.Log)(log), b.program(), config)
-	return (*App)(app), err
+	return config, errors.Join(append(errs, b.program().Check())...)
 }
 
 // CatchUp waits until all input that exists now has been processed and

@@ -86,7 +86,8 @@ type port[K, V any] struct {
 	listeners []func(*engine.Task) emit[K, V]
 }
 
-// listen adds a consumer, which build makes anew for each task.
+// listen adds a consumer, which build makes anew for each task, or leaves out by
+// returning nil.
 func (p *port[K, V]) listen(build func(*engine.Task) emit[K, V]) {
 	p.listeners = append(p.listeners, build)
 }
@@ -94,9 +95,11 @@ func (p *port[K, V]) listen(build func(*engine.Task) emit[K, V]) {
 // open returns the function that feeds all of the port's consumers in a task.
 func (p *port[K, V]) open(t *engine.Task) emit[K, V] {
 	return t.Once(p, func() any {
-		all := make([]emit[K, V], len(p.listeners))
-		for i, build := range p.listeners {
-			all[i] = build(t)
+		var all []emit[K, V]
+		for i := 0; i < len(p.listeners) && t.Runs(p.Node); i++ {
+			if next := p.listeners[i](t); next != nil {
+				all = append(all, next)
+			}
 		}
 		if len(all) == 1 {
 			return all[0]
@@ -116,6 +119,11 @@ func (p *port[K, V]) open(t *engine.Task) emit[K, V] {
 // code of all that follows it.
 func step[K, V, K2, V2 any](in *port[K, V], kind string, op func(t *engine.Task, next emit[K2, V2]) emit[K, V]) *port[K2, V2] {
 	out := &port[K2, V2]{node: in.b.add(kind, in.node)}
-	in.listen(func(t *engine.Task) emit[K, V] { return op(t, out.open(t)) })
+	in.listen(func(t *engine.Task) emit[K, V] {
+		if !t.Runs(out.Node) {
+			return nil
+		}
+		return op(t, out.open(t))
+	})
 	return out
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/batch"
+	"github.com/weir/weir/internal/placement"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream/internal/engine"
 	"github.com/weir/weir/stream/internal/plan"
@@ -43,37 +44,37 @@ func repartition[K, V any](in *port[K, V], name string, to *keying[K], o *option
 // node after the port's.
 func shuffle[K, V any](sink node, in *port[K, V], name string, to *keying[K], values serde.Serde[V], partitions int) *port[K, V] {
 	out := &port[K, V]{node: sink.feed(name, partitions)}
-	in.listen(func(t *engine.Task) emit[K, V] {
-		topic, keys := t.Shuffle(sink.Feeds), newEncoder(to.keys)
-		var value []byte
-		return func(k K, v V) error {
-			key, err := keys.encode(k)
-			if err != nil {
-				return err
-			}
-			if value, err = values.Append(topic.Stamp(value[:0]), v); err != nil {
-				return fmt.Errorf("encoding a %T: %w", v, err)
-			}
-			topic.Send(to.place(key, topic.Partitions()), key, value)
-			return nil
-		}
-	})
+	in.listen(func(t *engine.Task) emit[K, V] { return shuffler(t, sink, to.keys, values, to.place) })
+	from := &relayed[K, V]{out.node, to.keys, values}
 	sink.b.program().Handlers[out.Node] = func(t *engine.Task) engine.Handler {
 		next := out.open(t)
 		return engine.Handler{Handle: func(r *batch.Record) error {
-			k, err := to.keys.Decode(r.Key)
+			k, v, err := from.decode(r)
 			if err != nil {
-				return fmt.Errorf("decoding the key: %w", err)
-			}
-			v, err := values.Decode(r.Value)
-			if err != nil {
-				return fmt.Errorf("decoding the value: %w", err)
+				return err
 			}
 			return next(k, v)
 		}}
 	}
 	sink.Feeds.Format = formatOf(to.keys, values)
 	return out
+}
+
+// shuffler returns the code that writes to a repartition topic in a task.
+func shuffler[K, V any](t *engine.Task, sink node, keys serde.Serde[K], values serde.Serde[V], place placement.Func) emit[K, V] {
+	topic, encoder := t.Shuffle(sink.Feeds), newEncoder(keys)
+	var value []byte
+	return func(k K, v V) error {
+		key, err := encoder.encode(k)
+		if err != nil {
+			return err
+		}
+		if value, err = values.Append(topic.Stamp(value[:0]), v); err != nil {
+			return fmt.Errorf("encoding a %T: %w", v, err)
+		}
+		topic.Send(place(key, topic.Partitions()), key, value)
+		return nil
+	}
 }
 
 // feed makes n the writer of a new repartition topic, and returns its reader.

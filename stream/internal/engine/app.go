@@ -30,6 +30,7 @@ import (
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/stream/internal/plan"
+	"github.com/weir/weir/stream/internal/upgrade"
 )
 
 // A Program is a graph, with the code of its nodes.
@@ -66,15 +67,21 @@ type Handler struct {
 	// has. They are all committed. It calls pause between rows, which ends
 	// their slots.
 	Reconcile func(has func(key []byte) (bool, error), pause func() error) error
+	// Ahead, if not nil, works on the records of a Local source before Handle.
+	Ahead *Ahead
 }
 
-// Config is how an app runs. Every field is set.
+// Config is how an app runs.
 type Config struct {
 	Workers        int
 	CommitInterval time.Duration
 	MaxClockSkew   time.Duration
 	Standbys       int
 	Address        string
+
+	Tables   upgrade.Wishes
+	Seeds    []Seed
+	TakeOver string // a consumer group, or empty
 
 	SkipBadRecords bool
 	DeadLetters    string // a topic for the skipped records, or empty
@@ -91,6 +98,9 @@ type Counters struct {
 
 // An App is a running program.
 type App struct {
+	name    string  // of its cursors and its group
+	replay  *replay // nil unless it is one
+	shared  sync.Map
 	program *Program
 	config  Config
 	log     *core.Log
@@ -126,17 +136,24 @@ func Start(ctx context.Context, log *core.Log, p *Program, config Config) (*App,
 	if err := p.Check(); err != nil {
 		return nil, err
 	}
+	return start(ctx, log, p, config, nil)
+}
+
+func start(ctx context.Context, log *core.Log, p *Program, config Config, r *replay) (*App, error) {
 	a := &App{
-		program: p, config: config, log: log, driver: log.Driver(), traits: log.Driver().Traits(),
+		name: p.App, program: p, config: config, log: log, driver: log.Driver(), traits: log.Driver().Traits(),
 		clock: log.Clock(), logger: log.Logger().With("app", p.App),
 		starts: map[driver.Partition]int64{}, views: map[*plan.Store]*view.Source{},
 		workers: make(chan struct{}, config.Workers), purge: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	if r != nil {
+		a.name, a.replay, a.driver = r.name, r, r
 	}
 	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	a.surveys.init(a)
 	a.crew.init(a)
 	var err error
-	if a.detach, err = log.Attach(fmt.Sprintf("app %q", p.App), a.Close); err != nil {
+	if a.detach, err = claim(log, a.name, a.Close); err != nil {
 		return nil, err
 	}
 	if err = a.prepare(ctx); err == nil {

@@ -81,7 +81,7 @@ func (t *Task) runFlushers() error {
 
 // seal gathers the next commit.
 func (t *Task) seal() (*commit, error) {
-	if err := guard(t.runFlushers); err != nil {
+	if err := Guard(t.runFlushers); err != nil {
 		return nil, fmt.Errorf("task %s, passing on coalesced updates: %w", t.runner.id, err)
 	}
 	c := &commit{counters: t.Counters, number: t.ledger.Open, done: make(chan struct{})}
@@ -89,7 +89,7 @@ func (t *Task) seal() (*commit, error) {
 		if box := cache.changelog; !t.app.traits.Shared && box.shard.Position().Offset != box.end {
 			return nil, errReplay // an erasure has moved the shard, and the cache may hold what it erased
 		}
-		if err := guard(func() error { return cache.Seal(&cache.changelog.builder) }); err != nil {
+		if err := Guard(func() error { return cache.Seal(&cache.changelog.builder) }); err != nil {
 			return nil, err
 		}
 	}
@@ -102,7 +102,7 @@ func (t *Task) seal() (*commit, error) {
 		c.Appends, c.from = append(c.Appends, driver.Append{Partition: box.partition, Run: run}), append(c.from, box)
 	}
 	for _, in := range t.inputs {
-		cursor := driver.Cursor{Name: t.app.program.App, Partition: in.partition, Position: in.position(), Data: in.encodeState(nil)}
+		cursor := driver.Cursor{Name: t.app.name, Partition: in.partition, Position: in.position(), Data: in.encodeState(nil)}
 		if cursor.Position != in.committed.Position || !bytes.Equal(cursor.Data, in.committed.Data) {
 			c.Cursors = append(c.Cursors, cursor)
 		}

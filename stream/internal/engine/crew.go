@@ -35,13 +35,13 @@ func (c *crew) init(a *App) {
 
 func (c *crew) join(ctx context.Context) (err error) {
 	a := c.app
-	group := driver.Group{Name: a.program.App, Standbys: a.config.Standbys, Address: a.config.Address}
+	group := driver.Group{Name: a.name, Standbys: a.config.Standbys, Address: a.config.Address}
 	for _, part := range a.program.Parts {
 		for i := range part.Partitions {
 			task := driver.Task{ID: part.Task(i), Stateful: len(part.Stores) > 0}
 			for _, s := range part.Sources {
 				if i < s.Partitions {
-					task.Inputs = append(task.Inputs, driver.Partition{Topic: s.Topic, Index: i})
+					task.Inputs = append(task.Inputs, a.partition(s.Topic, i))
 				}
 			}
 			group.Tasks, c.seats[task.ID] = append(group.Tasks, task), seat{part, i}

@@ -19,6 +19,7 @@ type input struct {
 	skipsNull bool // all its handlers do
 	timeOf    func(*batch.Record) (int64, error)
 
+	ahead   *Ahead
 	reader  driver.Reader
 	records []batch.Record // polled, and not yet taken
 	lanes   *lanes         // nil unless it is a repartition
@@ -42,7 +43,7 @@ func (t *Task) openInputs() error {
 		if t.Partition() >= s.Partitions {
 			continue
 		}
-		in := &input{task: t, source: s, partition: driver.Partition{Topic: s.Topic, Index: t.Partition()}}
+		in := &input{task: t, source: s, partition: t.app.partition(s.Topic, t.Partition())}
 		t.inputs, tracked = append(t.inputs, in), tracked || s.Tracked()
 		if err := in.open(cursors); err != nil {
 			return err
@@ -54,7 +55,11 @@ func (t *Task) openInputs() error {
 	for _, in := range t.inputs {
 		in.skipsNull = true
 		for _, n := range in.source.Nodes {
+			if !t.Runs(n) {
+				continue
+			}
 			h := t.app.program.Handlers[n](t)
+			in.ahead = h.Ahead
 			in.handlers, in.skipsNull = append(in.handlers, h), in.skipsNull && h.SkipsNull
 			if h.TimeOf != nil {
 				in.timeOf = h.TimeOf
@@ -62,7 +67,7 @@ func (t *Task) openInputs() error {
 		}
 	}
 	t.horizon = t.Now() + t.app.config.MaxClockSkew.Milliseconds()
-	if err := guard(t.startClocks); err != nil {
+	if err := Guard(t.startClocks); err != nil {
 		return t.timerError(err)
 	}
 	for _, in := range t.inputs {
@@ -90,7 +95,7 @@ func (in *input) open(cursors map[driver.Partition]driver.Cursor) error {
 		in.committed.Offset = driver.Oldest
 	}
 	state := decodeState(in.committed.Data)
-	if id := t.app.topic(in.partition.Topic).ID; state.topicID != "" && state.log == t.app.traits.Identity && state.topicID != id {
+	if id := t.app.topic(in.source.Topic).ID; state.topicID != "" && state.log == t.app.traits.Identity && state.topicID != id {
 		return fmt.Errorf("topic %q was deleted and created again, so the app's position in it means nothing: reset the app", in.partition.Topic)
 	}
 	in.time, in.committedTime = state.time, state.time
@@ -113,16 +118,15 @@ func (in *input) first() driver.Position {
 func (in *input) seek(to driver.Position) error {
 	t := in.task
 	options := driver.ReadOptions{Wake: t.wake}
-	if in.source.Guarded && t.app.topic(in.partition.Topic).Compacted() {
+	if in.source.Guarded && t.app.topic(in.source.Topic).Compacted() {
 		options.Guarded = true
 		if in.committed.Offset == driver.Oldest && to.Offset != driver.Oldest {
 			// It starts part-way by choice, and so has missed nothing yet.
-			oldest, err := t.app.driver.Reader(t.ctx, in.partition, driver.Position{Offset: driver.Oldest}, options)
+			first, err := oldest(t.ctx, t.app.driver, in.partition)
 			if err != nil {
 				return err
 			}
-			to.Floor = oldest.Position().Floor
-			oldest.Close()
+			to.Floor = first.Floor
 		}
 	}
 	reader, err := t.app.driver.Reader(t.ctx, in.partition, to, options)
@@ -133,6 +137,9 @@ func (in *input) seek(to driver.Position) error {
 	}
 	if in.reader != nil {
 		in.reader.Close()
+	}
+	if in.ahead != nil {
+		reader = &gate{Reader: reader, ahead: in.ahead, wake: t.Wake}
 	}
 	in.reader, in.records = reader, nil
 	return nil
@@ -198,7 +205,7 @@ const cursorVersion = 1
 
 func (in *input) encodeState(dst []byte) []byte {
 	dst = binary.AppendVarint(append(dst, cursorVersion), in.time)
-	for _, s := range []string{in.task.app.traits.Identity, in.task.app.topic(in.partition.Topic).ID} {
+	for _, s := range []string{in.task.app.traits.Identity, in.task.app.topic(in.source.Topic).ID} {
 		dst = append(binary.AppendVarint(dst, int64(len(s))), s...)
 	}
 	if in.source.Tracked() {

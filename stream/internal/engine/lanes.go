@@ -22,6 +22,7 @@ import (
 type lanes struct {
 	in       *input
 	all      []lane
+	first    int // the writer of the first lane
 	merged   bool
 	feedback bool
 	opened   batch.Record
@@ -47,6 +48,9 @@ const queueBytes = 2 << 20
 
 func newLanes(in *input, times []int64) *lanes {
 	ls := &lanes{in: in, all: make([]lane, in.source.Lanes()), merged: in.source.Ordered, feedback: in.source.Feedback()}
+	if in.source.Local {
+		ls.all, ls.first = ls.all[:1], in.partition.Index
+	}
 	for i := range ls.all {
 		l := &ls.all[i]
 		if l.time = in.time; i < len(times) {
@@ -57,8 +61,8 @@ func newLanes(in *input, times []int64) *lanes {
 	return ls
 }
 
-// LaneCursor names the cursor of a lane that has got past the app's own.
-func LaneCursor(app string, lane int) string { return app + "/lane/" + strconv.Itoa(lane) }
+// laneCursor names the cursor of a lane that has got past the app's own.
+func laneCursor(app string, lane int) string { return app + "/lane/" + strconv.Itoa(lane) }
 
 // resume finds how far each lane had got. A topology that merged them before,
 // and no longer needs to, goes on merging until none is ahead.
@@ -73,44 +77,50 @@ func (ls *lanes) resume() error {
 	}
 	for i := range ls.all {
 		l := &ls.all[i]
-		l.taken = max(ahead[LaneCursor(t.app.program.App, i)], start)
+		l.taken = max(ahead[laneCursor(t.app.name, i)], start)
 		l.next, l.committed = l.taken, l.taken
 		ls.merged = ls.merged || l.taken > start
 	}
 	return err
 }
 
-// AppendStamp starts the value of a repartition record.
-func AppendStamp(dst []byte, lane int, lead int64) []byte {
+// appendStamp starts the value of a repartition record.
+func appendStamp(dst []byte, lane int, lead int64) []byte {
 	return binary.AppendVarint(binary.AppendUvarint(dst, uint64(lane)), lead)
 }
 
 var errStamp = errors.New("weir did not write this record: nothing else may write to a repartition topic")
 
-// laneOf returns a record's lane, and the length of its number.
-func (ls *lanes) laneOf(r *batch.Record) (*lane, int) {
-	number, n := binary.Uvarint(r.Value)
-	if number >= uint64(len(ls.all)) { // written when the topology had more tasks
-		number = 0
+// cutStamp splits the stamp off a value.
+func cutStamp(value []byte) (lane uint64, lead int64, rest []byte, err error) {
+	lane, n := binary.Uvarint(value)
+	lead, m := binary.Varint(value[max(n, 0):])
+	if n <= 0 || m <= 0 {
+		return 0, 0, nil, errStamp
 	}
-	return &ls.all[number], n
+	return lane, lead, value[n+m:], nil
+}
+
+// numbered returns the lane of a writer. Those that this input does not tell
+// apart, as from when the topology had more tasks, have the first.
+func (ls *lanes) numbered(writer uint64) *lane {
+	if writer >= uint64(len(ls.all)) {
+		writer = 0
+	}
+	return &ls.all[writer]
 }
 
 // open takes in a record's stamp, and returns the record without it.
 func (ls *lanes) open(r *batch.Record) (*batch.Record, error) {
-	l, n := ls.laneOf(r)
-	if n <= 0 {
-		return nil, errStamp
-	}
-	lead, m := binary.Varint(r.Value[n:])
-	if m <= 0 {
-		return nil, errStamp
+	writer, lead, value, err := cutStamp(r.Value)
+	if err != nil {
+		return nil, err
 	}
 	if ls.in.source.Tracked() {
-		ls.raise(l, r.Time+lead)
+		ls.raise(ls.numbered(writer), r.Time+lead)
 	}
 	ls.opened = *r
-	ls.opened.Value = r.Value[n+m:]
+	ls.opened.Value = value
 	return &ls.opened, nil
 }
 
@@ -142,7 +152,7 @@ func (ls *lanes) follow(s *survey) (moved bool) {
 		// newest would always be out of reach.
 		for range 2 {
 			if l.promise.time <= l.time {
-				l.promise.end, l.promise.time = s.ends[in.source][in.partition.Index], s.floors[in.source][i]
+				l.promise.end, l.promise.time = s.ends[in.source][in.partition.Index], s.floors[in.source][ls.first+i]
 			}
 			if reached >= l.promise.end && l.promise.time > l.time {
 				ls.raise(l, l.promise.time)
@@ -205,7 +215,8 @@ func (ls *lanes) fill(empty *lane) (moved bool, err error) {
 	}
 	for i := range records {
 		r := records[i]
-		if l, _ := ls.laneOf(&r); l.filling && r.Offset >= l.next {
+		writer, _ := binary.Uvarint(r.Value)
+		if l := ls.numbered(writer); l.filling && r.Offset >= l.next {
 			r.Key, r.Value, r.Headers = l.keep(r.Key), l.keep(r.Value), l.keep(r.Headers)
 			l.queue = append(l.queue, r)
 		}
@@ -234,7 +245,7 @@ func (ls *lanes) ahead(cursors []driver.Cursor, position int64) []driver.Cursor 
 		if l := &ls.all[i]; l.taken > position && l.taken > l.committed {
 			l.committed = l.taken
 			cursors = append(cursors, driver.Cursor{
-				Name: LaneCursor(ls.in.task.app.program.App, i), Partition: ls.in.partition, Position: driver.Position{Offset: l.taken},
+				Name: laneCursor(ls.in.task.app.name, i), Partition: ls.in.partition, Position: driver.Position{Offset: l.taken},
 			})
 		}
 	}

@@ -100,7 +100,7 @@ func (in *input) headTime() int64 {
 		return r.Time
 	}
 	time := in.time
-	_ = guard(func() error {
+	_ = Guard(func() error {
 		got, err := in.timeOf(r)
 		if err == nil {
 			time = got
@@ -148,7 +148,7 @@ func (t *Task) cleared(in *input, lane int, best head) bool {
 		t.barrier = t.app.surveys.barrier()
 		return false
 	}
-	end, ok := t.barrier.laneEnd(in.source, lane, t.Partition())
+	end, ok := t.barrier.laneEnd(in.source, in.lanes.first+lane, t.Partition())
 	if !ok {
 		t.app.surveys.again()
 	}

@@ -30,6 +30,7 @@ func (t *Task) newOutbox(p driver.Partition) *outbox {
 type Output struct {
 	task     *Task
 	topic    string
+	muted    bool      // in a replay, which writes no output
 	outboxes []*outbox // made on first use
 }
 
@@ -61,7 +62,7 @@ func (t *Task) Planned(name string) *Output { return t.outputTo(t.app.topic(name
 
 func (t *Task) outputTo(topic driver.Topic) *Output {
 	if t.outputs[topic.Name] == nil {
-		t.outputs[topic.Name] = &Output{task: t, topic: topic.Name, outboxes: make([]*outbox, topic.Partitions)}
+		t.outputs[topic.Name] = &Output{task: t, topic: topic.Name, muted: t.app.replay != nil, outboxes: make([]*outbox, topic.Partitions)}
 	}
 	return t.outputs[topic.Name]
 }
@@ -71,6 +72,9 @@ func (o *Output) Partitions() int { return len(o.outboxes) }
 
 // Send adds a record, with the task's Time and Headers, to the next commit.
 func (o *Output) Send(partition int, key, value []byte) {
+	if o.muted {
+		return
+	}
 	t, box := o.task, o.outboxes[partition]
 	if box == nil {
 		box = t.newOutbox(driver.Partition{Topic: o.topic, Index: partition})
@@ -91,7 +95,7 @@ type Shuffle struct {
 // Shuffle returns the way to a repartition.
 func (t *Task) Shuffle(s *plan.Source) Shuffle {
 	shuffle := Shuffle{Output: t.Planned(s.Topic)}
-	if s.Tracked() {
+	if shuffle.muted = !t.Runs(s.Sink); s.Tracked() {
 		shuffle.clock = t.Clock(s.Sink)
 	}
 	return shuffle
@@ -103,5 +107,5 @@ func (s Shuffle) Stamp(dst []byte) []byte {
 	if s.clock != nil {
 		lead = s.clock.Now - s.task.Time
 	}
-	return AppendStamp(dst, s.task.Partition(), lead)
+	return appendStamp(dst, s.task.Partition(), lead)
 }

@@ -46,7 +46,7 @@ func (in *input) reconcile(at driver.Position, cause error) error {
 	for _, h := range in.handlers {
 		if h.Reconcile != nil {
 			t.Time, t.Headers = max(in.time, 0), nil
-			if err := guard(func() error { return h.Reconcile(has, pause) }); err != nil {
+			if err := Guard(func() error { return h.Reconcile(has, pause) }); err != nil {
 				return fmt.Errorf("topic %q, partition %d: deleting the rows that it no longer has: %w", in.partition.Topic, in.partition.Index, err)
 			}
 		}

@@ -30,7 +30,7 @@ func (t *Task) takeRecords() (more bool, err error) {
 	for taken, n := 0, 1; taken < turnRecords; taken, n = taken+n, min(2*n, 256) {
 		var r *batch.Record
 		var effects uint64
-		err := guard(func() (err error) {
+		err := Guard(func() (err error) {
 			for range n {
 				if t.current, r, err = t.next(); r == nil || err != nil {
 					return err
@@ -103,7 +103,7 @@ func (t *Task) handle(in *input, r *batch.Record, effects *uint64) error {
 	}
 	if in.time != before && len(t.clocks) > 0 {
 		t.current = nil
-		err := guard(t.advance)
+		err := Guard(t.advance)
 		if t.current = in; err != nil {
 			return timeError{err}
 		}
@@ -127,7 +127,7 @@ func (t *Task) reject(in *input, r *batch.Record, cause error, hadEffect bool) e
 	switch {
 	case errors.As(cause, new(timeError)):
 		return t.timerError(cause)
-	case t.ctx.Err() != nil && !errors.Is(cause, errPanic):
+	case t.ctx.Err() != nil && !errors.Is(cause, ErrPanic):
 		return t.ctx.Err() // the step was cut short, and its record is left for the next owner
 	case !t.app.config.SkipBadRecords, errors.As(cause, &failure), errors.Is(cause, serde.ErrUnavailable):
 		return t.app.config.Blame(in.partition, r.Offset, cause)

@@ -232,7 +232,7 @@ func (v *surveyor) take(ctx context.Context) (*survey, error) {
 		return nil, err
 	}
 	for _, in := range v.app.program.Sources {
-		bounds, err := v.app.driver.Bounds(ctx, in.Topic)
+		bounds, err := v.app.driver.Bounds(ctx, v.app.topic(in.Topic).Name)
 		if err != nil {
 			return nil, err
 		}
@@ -241,7 +241,7 @@ func (v *surveyor) take(ctx context.Context) (*survey, error) {
 		}
 		for i, b := range bounds {
 			at := progress{driver.Oldest, plan.NoTime}
-			if c, ok := cursors[driver.Partition{Topic: in.Topic, Index: i}]; ok {
+			if c, ok := cursors[v.app.partition(in.Topic, i)]; ok {
 				at = progress{c.Offset, decodeState(c.Data).time}
 			}
 			s.cursors[in], s.ends[in] = append(s.cursors[in], at), append(s.ends[in], b.End)

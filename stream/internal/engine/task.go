@@ -80,6 +80,20 @@ func (t *Task) Once(key any, build func() any) any {
 	return v
 }
 
+// Shared is Once for a value that all of the app's tasks in this process share.
+func (t *Task) Shared(key any, build func() any) any {
+	v, _ := t.app.shared.LoadOrStore(key, build())
+	return v
+}
+
+// Blocking lets another task have this one's worker while f waits. It is for a
+// handler or a ticker.
+func (t *Task) Blocking(f func() error) error {
+	<-t.app.workers
+	defer func() { t.app.workers <- struct{}{} }()
+	return f()
+}
+
 // Wake makes the task run its tickers soon. Any goroutine may call it.
 func (t *Task) Wake() { driver.Signal(t.wake) }
 
@@ -95,7 +109,7 @@ type cache struct {
 // Rows returns the task's rows of a store, which open makes on first use.
 func (t *Task) Rows(s *plan.Store, open func(*store.Shard, *rows.Ledger) (typed any, untyped *rows.Cache)) any {
 	return t.Once(s, func() any {
-		changelog := t.newOutbox(driver.Partition{Topic: s.Topic, Index: t.Partition()})
+		changelog := t.newOutbox(t.app.partition(s.Topic, t.Partition()))
 		changelog.shard = t.runner.shards[s]
 		changelog.end = changelog.shard.Position().Offset
 		typed, untyped := open(changelog.shard, &t.ledger)
@@ -183,10 +197,10 @@ func (t *Task) work() (state pace, err error) {
 	if state.busy, err = t.takeRecords(); err != nil {
 		return state, err
 	}
-	if err := guard(func() error { return t.followSurvey(&state) }); err != nil {
+	if err := Guard(func() error { return t.followSurvey(&state) }); err != nil {
 		return state, t.timerError(err)
 	}
-	if err := guard(func() error { return t.tick(now, &state) }); err != nil {
+	if err := Guard(func() error { return t.tick(now, &state) }); err != nil {
 		return state, t.timerError(err)
 	}
 	state.dry = true
@@ -197,7 +211,7 @@ func (t *Task) work() (state pace, err error) {
 }
 
 func (t *Task) timerError(err error) error {
-	return fmt.Errorf("task %s, as time passed: %w", t.runner.id, err)
+	return fmt.Errorf("task %s: %w", t.runner.id, err)
 }
 
 // await waits, unless the task is busy, for anything that gives it work.
@@ -242,18 +256,18 @@ func (t *Task) WallClock() clock.Clock { return t.app.clock }
 // Now is the wall clock's time, in Unix milliseconds.
 func (t *Task) Now() int64 { return t.app.clock.Now().UnixMilli() }
 
-// errPanic is wrapped by the error for a panic in user code.
-var errPanic = errors.New("panic")
+// ErrPanic is wrapped by the error for a panic in user code.
+var ErrPanic = errors.New("panic")
 
 func panicError(value any) error {
 	if err, ok := value.(error); ok {
-		return fmt.Errorf("%w: %w\n%s", errPanic, err, debug.Stack())
+		return fmt.Errorf("%w: %w\n%s", ErrPanic, err, debug.Stack())
 	}
-	return fmt.Errorf("%w: %v\n%s", errPanic, value, debug.Stack())
+	return fmt.Errorf("%w: %v\n%s", ErrPanic, value, debug.Stack())
 }
 
-// guard turns a panic in f into an error.
-func guard(f func() error) (err error) {
+// Guard turns a panic in f into an error.
+func Guard(f func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = panicError(value)

@@ -17,7 +17,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 	if a.traits.ReadOnly {
 		return driver.ErrReadOnly
 	}
-	for _, step := range []func(context.Context) error{a.findGlobals, a.size, a.createTopics, a.findStarts} {
+	for _, step := range []func(context.Context) error{a.findGlobals, a.size, a.findStarts, a.takeOver} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func (a *App) writes(topic string) bool {
 
 func (a *App) createTopics(ctx context.Context) error {
 	internal := func(name string, partitions int, role driver.Role) error {
-		topic, err := a.log.Ensure(ctx, name, partitions, role, nil)
+		topic, err := a.log.Ensure(ctx, a.own(name), partitions, role, nil)
 		a.topics.Store(name, topic)
 		return err
 	}
@@ -95,7 +95,7 @@ func (a *App) createTopics(ctx context.Context) error {
 		if err := internal(s.Topic, s.Node.Part.Partitions, driver.Changelog); err != nil {
 			return err
 		}
-		if err := a.log.Describe(ctx, s.Topic, s.Format); err != nil {
+		if err := a.log.Describe(ctx, a.own(s.Topic), s.Format); err != nil {
 			return err
 		}
 	}
@@ -139,6 +139,11 @@ func (a *App) output(ctx context.Context, name string, partitions int, compact b
 func (a *App) topic(name string) driver.Topic {
 	topic, _ := a.topics.Load(name)
 	return topic.(driver.Topic)
+}
+
+// partition names a partition of such a topic, as the log knows it.
+func (a *App) partition(topic string, index int) driver.Partition {
+	return driver.Partition{Topic: a.topic(topic).Name, Index: index}
 }
 
 // findStarts fixes where sources begin that have no cursor yet, so that "the
@@ -198,7 +203,7 @@ func (a *App) purgeOnce(purged map[driver.Partition]int64) error {
 	}
 	for _, s := range a.program.Sources {
 		for i := 0; s.Sink != nil && i < s.Partitions; i++ {
-			p := driver.Partition{Topic: s.Topic, Index: i}
+			p := a.partition(s.Topic, i)
 			if offset := cursors[p].Offset; offset > purged[p] && a.crew.active(s.Part().Task(i)) {
 				if err := a.driver.Purge(a.ctx, p, offset); err != nil {
 					return err
@@ -212,7 +217,7 @@ func (a *App) purgeOnce(purged map[driver.Partition]int64) error {
 
 // cursors returns the app's committed positions in its inputs.
 func (a *App) cursors(ctx context.Context) (map[driver.Partition]driver.Cursor, error) {
-	list, err := a.driver.Cursors(ctx, a.program.App)
+	list, err := a.driver.Cursors(ctx, a.name)
 	cursors := make(map[driver.Partition]driver.Cursor, len(list))
 	for _, c := range list {
 		cursors[c.Partition] = c

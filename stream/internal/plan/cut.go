@@ -119,9 +119,20 @@ func (n *Node) upstream(lookups bool, mark func(*Source)) {
 	})
 }
 
+// placedBy returns the sources that decide which partition n's keys are in.
+func (n *Node) placedBy() []*Source {
+	sources := n.Sources(true)
+	for _, s := range sources {
+		if s.Local {
+			sources = append(sources, s.Sink.placedBy()...)
+		}
+	}
+	return sources
+}
+
 func (n *Node) spreadNeeds() {
 	if n.Keyed {
-		for _, s := range n.Sources(true) {
+		for _, s := range n.placedBy() {
 			s.Keyed = true
 		}
 	}

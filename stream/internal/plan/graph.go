@@ -65,6 +65,7 @@ type Source struct {
 	Format  schema.Topic // of a repartition
 	From    Start
 	Table   bool           // it goes first among records of equal time
+	Local   bool           // a repartition in which each task writes its own partition alone
 	Guarded bool           // its deletes matter
 	Place   placement.Func // where its keys should be
 

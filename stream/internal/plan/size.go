@@ -31,16 +31,24 @@ func (g *Graph) spreadCounts() {
 			p.Partitions = max(p.Partitions, s.Partitions)
 		}
 	}
-	// A part that reads only repartitions follows its widest writer. Sources
-	// are in the order of their nodes, so a writer's part has a count by now.
-	inherited := map[*Part]bool{}
-	for _, s := range g.Sources {
-		if p := s.Part(); s.Partitions == 0 && (p.Partitions == 0 || inherited[p]) {
-			p.Partitions, inherited[p] = max(p.Partitions, s.Lanes()), true
+	// A part that reads only repartitions follows its widest writer, and every
+	// part has room for a Local one.
+	follows := map[*Part]bool{}
+	for _, p := range g.Parts {
+		follows[p] = p.Partitions == 0
+	}
+	for grown := true; grown; {
+		grown = false
+		for _, s := range g.Sources {
+			if p := s.Part(); (s.Local || follows[p]) && s.Lanes() > p.Partitions {
+				p.Partitions, grown = s.Lanes(), true
+			}
 		}
 	}
 	for _, s := range g.Sources {
-		if s.Partitions == 0 {
+		if s.Local {
+			s.Partitions = s.Lanes()
+		} else if s.Partitions == 0 {
 			s.Partitions = s.Part().Partitions
 		}
 	}
@@ -52,7 +60,7 @@ func (g *Graph) checkCounts() error {
 		if !n.Keyed {
 			continue
 		}
-		for _, s := range n.Sources(true) {
+		for _, s := range n.placedBy() {
 			if s.Partitions != n.Part.Partitions {
 				widest := slices.MaxFunc(n.Part.Sources, func(a, b *Source) int { return a.Partitions - b.Partitions })
 				errs = append(errs, n.errorf("topic %q has %d partitions and %q has %d, so equal keys would not meet: give them equal counts, or call Repartition on the stream first",
