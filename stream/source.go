@@ -121,9 +121,12 @@ func (w *writer[K, V]) keepOnly(topicKeys *encoder[K], has func([]byte) (bool, e
 			continue
 		}
 		var zero V
+		time := w.task.Time
+		w.task.Time = max(time, row.Time) // in a versioned table, an older delete would not take the row
 		if err := errors.Join(w.write(key, zero, false), pause()); err != nil {
 			return err
 		}
+		w.task.Time = time
 	}
 	return nil
 }
