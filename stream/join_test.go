@@ -127,9 +127,9 @@ func TestAJoinWithGraceHoldsRecords(t *testing.T) {
 	header := []changelog.Header{{Name: "trace", Value: []byte{0, 1}}}
 	s.Input("S", text, text).Send(streamtest.Record[string, string]{Key: "0", Value: "again", Time: time.UnixMilli(3), Headers: header})
 	s.pipe("S:9=none@100")
-	s.gives("out", "2=X2+Y2@2 3=X3+Y3@3 0=again+Y0@3")
-	if all := s.Output("headers", text, text).Read(); fmt.Sprint(all[len(all)-1].Headers) != fmt.Sprint(header) {
-		t.Fatalf("a held record came out with the headers %v", all[len(all)-1].Headers)
+	s.gives("out", "2=X2+Y2@2 0=again+Y0@3 3=X3+Y3@3")
+	if all := s.Output("headers", text, text).Read(); fmt.Sprint(all[4].Headers) != fmt.Sprint(header) {
+		t.Fatalf("a held record came out with the headers %v", all[4].Headers)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/ordered"
@@ -16,7 +15,7 @@ import (
 
 // JoinGrace makes a join to a [Versioned] table hold each record until the
 // stream's event time is d past it, so that versions which arrive late are in
-// place. Records then come out in time order, and one that is already that old
+// place. Records then come out by time and key, and one that is already that old
 // joins at once. d must not be longer than the table's history.
 //
 // The held records are a store, named after the table unless [Name] is given.
@@ -58,9 +57,9 @@ func hold[K, V any](in *port[K, V], name string, keys serde.Serde[K], span time.
 	return out
 }
 
-// A waitingRoom is a store of records by time and order of arrival. A row holds a
-// record's key and headers, each escaped, and then its value. The row at
-// [rows.Never] counts arrivals.
+// A waitingRoom is a store of records by time, key and order of arrival. A row holds
+// a record's headers, escaped, and then its value. The row at [rows.Never] counts
+// arrivals.
 type waitingRoom struct {
 	node
 	records state[[]byte]
@@ -81,6 +80,7 @@ type waiting struct {
 	delay    int64
 	records  *rows.Of[[]byte]
 	schedule *rows.Schedule
+	name     []byte
 }
 
 var errHeld = errors.New("a held record is damaged")
@@ -88,10 +88,10 @@ var errHeld = errors.New("a held record is damaged")
 func (r waitingRoom) open(t *engine.Task, release func(key, value []byte) error) *waiting {
 	w := &waiting{task: t, clock: t.Clock(r.Node), delay: r.Delay, records: r.records.open(t)}
 	w.schedule = rows.NewSchedule(&w.records.Cache)
-	visit := func(time int64, _ []byte, s rows.Slot) error {
+	visit := func(time int64, name []byte, s rows.Slot) error {
 		record, _, _ := w.records.Get(s) // it is loaded
-		key, rest, errKey := ordered.CutBytes(record)
-		headers, value, errHeaders := ordered.CutBytes(rest)
+		key, _, errKey := ordered.CutBytes(name)
+		headers, value, errHeaders := ordered.CutBytes(record)
 		if errKey != nil || errHeaders != nil {
 			return &rows.Failure{Err: errHeld}
 		}
@@ -118,8 +118,8 @@ func (w *waiting) add(key, value []byte) error {
 	}
 	arrival := binary.BigEndian.AppendUint64(last[:0], count+1)
 	w.records.Put(counter, arrival, t.Time)
-	record := slices.Grow([]byte(nil), len(key)+len(t.Headers)+len(value)+8)
-	record = append(ordered.AppendBytes(ordered.AppendBytes(record, key), t.Headers), value...)
-	w.records.Insert(w.schedule.At(t.Time, arrival), record, t.Time)
+	w.name = append(ordered.AppendBytes(w.name[:0], key), arrival...)
+	record := append(ordered.AppendBytes(make([]byte, 0, len(t.Headers)+2+len(value)), t.Headers), value...)
+	w.records.Insert(w.schedule.At(t.Time, w.name), record, t.Time)
 	return nil
 }

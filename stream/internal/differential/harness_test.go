@@ -134,7 +134,11 @@ func (s scenario) runWeir(ctx context.Context, r run) (_ map[string][]record, er
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
 	for _, topic := range s.inputs {
-		if err := log.CreateTopic(ctx, topic, changelog.TopicConfig{Partitions: 1}); err != nil {
+		config := changelog.TopicConfig{Partitions: 1}
+		if topic == "global" {
+			config.Policy = changelog.Compact
+		}
+		if err := log.CreateTopic(ctx, topic, config); err != nil {
 			return nil, err
 		}
 	}

@@ -39,9 +39,9 @@ func amount(v string) int64 {
 	return n
 }
 
-func inner(l, r string) string                       { return l + "+" + r }
+func inner(l, r string) string                          { return l + "+" + r }
 func leftOuter(l string, r stream.Maybe[string]) string { return inner(l, r.Or("null")) }
-func fullOuter(l, r stream.Maybe[string]) string     { return leftOuter(l.Or("null"), r) }
+func fullOuter(l, r stream.Maybe[string]) string        { return leftOuter(l.Or("null"), r) }
 
 // history reads a topic as a table, which is versioned unless millis is zero.
 func history(b *stream.Builder, topic string, millis int64) stream.Table[string, string] {

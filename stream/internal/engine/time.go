@@ -61,7 +61,8 @@ func (t *Task) Backlog() int64 {
 	for _, in := range t.inputs {
 		behind := in.position().Offset < in.reader.End()
 		if in.source.Sink != nil {
-			behind = in.source.Tracked() && (behind || t.survey == nil || !t.survey.quiet[in.source])
+			behind = in.source.Tracked() && (behind || t.survey == nil || !t.survey.quiet[in.source] ||
+				in.position().Offset < t.survey.ends[in.source][in.partition.Index])
 		}
 		if behind {
 			lowest = min(lowest, in.time)

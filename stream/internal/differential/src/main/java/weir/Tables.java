@@ -27,7 +27,7 @@ import org.apache.kafka.streams.state.Stores;
 final class Tables {
     private static final ValueJoiner<String, String, String> PAIR = (l, r) -> l + "+" + r;
     private static final Function<String, String> REFERENCE =
-            value -> value.startsWith("/") ? null : value.substring(0, value.indexOf('/'));
+            value -> value == null || value.startsWith("/") ? null : value.substring(0, value.indexOf('/'));
 
     private Tables() {}
 
