@@ -46,7 +46,7 @@ func sumIntoMaps(ctx context.Context, e env) (sample, error) {
 			var readers sync.WaitGroup
 			errs := make([]error, eventsPartitions)
 			for p := range errs {
-				readers.Go(func() { errs[p] = sumPartition(ctx, log, p, &total) })
+				readers.Go(func() { errs[p] = sumPartition(ctx, log, eventsTopic, p, &total) })
 			}
 			readers.Wait()
 			return errors.Join(errs...)
@@ -58,9 +58,9 @@ func sumIntoMaps(ctx context.Context, e env) (sample, error) {
 	})
 }
 
-func sumPartition(ctx context.Context, log *changelog.Log, partition int, total *atomic.Int64) error {
+func sumPartition(ctx context.Context, log *changelog.Log, topic string, partition int, total *atomic.Int64) error {
 	keys, values, sums := serde.String(), serde.Int64(), map[string]int64{}
-	p, from := driver.Partition{Topic: eventsTopic, Index: partition}, driver.Position{Offset: driver.Oldest}
+	p, from := driver.Partition{Topic: topic, Index: partition}, driver.Position{Offset: driver.Oldest}
 	_, err := driver.ReadToEnd(ctx, (*core.Log)(log).Driver(), p, from, false, func(records []batch.Record) error {
 		for i := range records {
 			key, err := keys.Decode(records[i].Key)

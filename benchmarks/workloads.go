@@ -4,6 +4,8 @@ package main
 var workloads = []workload{
 	// {name, what it measures, its function, the steps that it runs in child processes}
 	{"sum", "a durable keyed sum, beside plain Go maps", runSum, sumSteps},
+	{"join", "a stream-table join, beside the durable sum", runJoin, joinSteps},
+	{"foreign-key", "a foreign-key join with ten times as many rows under each key", runForeignKey, nil},
 	{"churn", "the disk of a table whose rows keep beginning and ending", runChurn, nil},
 	{"compact", "compacting 1 GiB with 1 M keys, beside a two-pass MD5 map", runCompact, nil},
 	{"many-keys", "compacting 20 M keys within 64 MB", runManyKeys, manyKeysSteps},

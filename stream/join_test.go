@@ -155,6 +155,14 @@ func TestAVersionedTableTakesChangesOutOfOrder(t *testing.T) {
 	s.leaves(0, "T-versions", "T-times")
 }
 
+func TestAnOlderVersionDoesNotUndoADelete(t *testing.T) {
+	b := stream.NewBuilder("app")
+	rows := b.Table("T", text, text, stream.Versioned(time.Second))
+	s := newJoinScript(t, b)
+	s.pipe("T:a=new@98 T:a=∅@98 T:a=old@90 T:b=∅@98 T:b=old@90")
+	sameRows(t, s.Map(rows), map[string]string{})
+}
+
 func TestAnEmptiedGroupLeavesNothing(t *testing.T) {
 	b := stream.NewBuilder("app")
 	teams := b.Table("in", text, text).GroupBy(teamOf)

@@ -51,16 +51,34 @@ func history(b *stream.Builder, topic string, millis int64) stream.Table[string,
 	return b.Table(topic, text, text, stream.Versioned(ms(millis)))
 }
 
+// versionedInput is tableInput with no delete at the very time of a put of its key.
+// Kafka Streams' versioned store forgets such a delete, so that an older put brings
+// the row back. In weir deleted stays deleted.
+func versionedInput(random *rand.Rand, keys, history int64, topics ...string) []record {
+	input, put := tableInput(random, keys, 3*history/2, topics...), map[record]string{}
+	for i, r := range input {
+		moment := record{topic: r.topic, key: r.key, time: r.time}
+		if value, ok := put[moment]; ok && r.deleted {
+			input[i].value, input[i].deleted = value, false
+		} else if !r.deleted {
+			put[moment] = r.value
+		}
+	}
+	return input
+}
+
 // plainAndVersioned compares a scenario whose first parameter is the history of its
 // tables. Some changes are too late for that.
 func plainAndVersioned(t *testing.T, s scenario, keys int64) {
-	for name, versioned := range map[string]int64{"plain": 0, "versioned": 1} {
-		s.generate = func(random *rand.Rand) run {
-			span := between(random, 5, 30)
-			return run{[]int64{versioned * span, 0}, tableInput(random, between(random, 2, keys), 3*span/2, s.inputs...)}
-		}
-		t.Run(name, s.compare)
+	s.generate = func(random *rand.Rand) run {
+		return run{[]int64{0, 0}, tableInput(random, between(random, 2, keys), 20, s.inputs...)}
 	}
+	t.Run("plain", s.compare)
+	s.generate = func(random *rand.Rand) run {
+		span := between(random, 5, 30)
+		return run{[]int64{span, 0}, versionedInput(random, between(random, 2, keys), span, s.inputs...)}
+	}
+	t.Run("versioned", s.compare)
 }
 
 func TestStreamTableJoins(t *testing.T) {
@@ -75,7 +93,7 @@ func TestStreamTableJoins(t *testing.T) {
 	plainAndVersioned(t, s, 5)
 	s.generate = func(random *rand.Rand) run {
 		span := between(random, 5, 30)
-		return run{[]int64{span, between(random, 1, span)}, tableInput(random, between(random, 2, 5), 3*span/2, s.inputs...)}
+		return run{[]int64{span, between(random, 1, span)}, versionedInput(random, between(random, 2, 5), span, s.inputs...)}
 	}
 	t.Run("grace", s.compare)
 }
