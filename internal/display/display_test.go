@@ -83,6 +83,14 @@ var (
 			schema.Windowed(schema.Of(serde.String())),
 			ordered.AppendInt64(ordered.AppendInt64(ordered.AppendString(nil, "NZ"), 60_000), 120_000),
 		},
+		`{"key":"AU","start":"1970-01-01T00:01:00Z","end":"1970-01-01T00:02:00Z"}`: {
+			schema.WindowedByEnd(schema.Of(serde.String())),
+			ordered.AppendInt64(ordered.AppendString(ordered.AppendInt64(nil, 120_000), "AU"), 60_000),
+		},
+		`{"key":"NZ","time":"1970-01-01T00:01:00Z","number":7}`: {
+			schema.Numbered(schema.Of(serde.String())),
+			ordered.AppendInt64(ordered.AppendInt64(ordered.AppendString(nil, "NZ"), 60_000), 7),
+		},
 	}
 )
 
