@@ -91,6 +91,26 @@ func TestAYearOfHistoryHasNoLateRecord(t *testing.T) {
 	}
 }
 
+// One input has nothing for the window's partition but its first record, so only
+// its writers' word moves its time, and moves it far.
+func TestOneInputsTimeDoesNotOvertakeAnothersRecords(t *testing.T) {
+	const total = 30_000
+	log := newLog(t, 2, []string{"sparse", "dense"})
+	check(log.Append(t.Context(), record("sparse", "a", 1, 1), record("sparse", "a", 0, 10*total)))
+	check(log.Append(t.Context(), recordsOf(total, func(i int64) (string, string, int64, int64) { return "dense", "a", 1, 1 + i })...))
+	for i, dense := range []func(stream.Stream[string, int64]) stream.Stream[string, int64]{
+		func(s stream.Stream[string, int64]) stream.Stream[string, int64] { return s },
+		func(s stream.Stream[string, int64]) stream.Stream[string, int64] { return s.Repartition("dense") },
+	} {
+		b := stream.NewBuilder(fmt.Sprint("app", i))
+		b.Stream("sparse", text, number).Filter(func(_ string, v int64) bool { return v > 0 }).Repartition("sparse").
+			Merge(dense(b.Stream("dense", text, number))).GroupByKey().Window(stream.Tumbling(100 * milli)).Count("n")
+		if late := caughtUp(t, b, log).Stats().Late; late != 0 {
+			t.Fatalf("%d records were late", late)
+		}
+	}
+}
+
 // windowsUnder returns the final windows of every kind, for input in time order.
 func windowsUnder(t *testing.T, log *changelog.Log, done func()) map[string]int64 {
 	b := stream.NewBuilder("app")

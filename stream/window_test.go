@@ -350,7 +350,7 @@ func TestFinalResultsAreNotLateForTheNextWindow(t *testing.T) {
 	for kind, count := range windowKinds {
 		t.Run(kind, func(t *testing.T) {
 			b := stream.NewBuilder("app")
-			finals := count(windowInput(b), 5*milli, 0).Final().ToStream()
+			finals := count(b.Stream("in", text, text).Repartition("shared-time").GroupByKey(), 5*milli, 0).Final().ToStream()
 			finals.GroupBy(func(windowKey, int64) string { return "all" }).Window(stream.Tumbling(milli)).Count("across")
 			finals.GroupByKey().Window(stream.Tumbling(milli)).Count("within")
 			d := streamtest.New(t, b, streamtest.Partitions(2))

@@ -36,7 +36,9 @@ func windowed[K, V, A any, WK Windowed[K]](w WindowedStream[K, V], name string, 
 	in, by := keyed(w.stream, name, nil, o)
 	n := in.b.add("Windowed"+f.kind, in.node)
 	n.need(f.add != nil)
-	n.Ordered = f.kind != "Count" || w.spec.Kind != window.Hopping
+	// Only a count in fixed windows comes out the same in any order, and even its
+	// event time is right only if several inputs are taken in theirs.
+	n.Ordered = f.kind != "Count" || w.spec.Kind != window.Hopping || len(n.Sources(false)) > 1
 
 	inner, layout := keySerde[K](n, o), w.spec.Layout()
 	out := storedTable(n, name, windowedKeying[K, WK](by), windowedSerde[K, WK]{inner, layout}, valueSerde[A](n, o))

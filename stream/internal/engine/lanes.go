@@ -13,8 +13,8 @@ import (
 
 // lanes tell apart the records of a repartition by the task that wrote them.
 // Each value starts with a stamp: its lane as a uvarint, and then its writer's
-// event time less the record's own, as a varint. The input's event time is the
-// lowest of its lanes'.
+// event time less the record's own, as a varint. The input's event time goes
+// no further than the lowest of its lanes'.
 //
 // Writers commit at their own pace, so the partition is in time order only
 // within a lane. Where order matters the lanes are merged: each queues a little,
@@ -22,7 +22,8 @@ import (
 type lanes struct {
 	in       *input
 	all      []lane
-	first    int // the writer of the first lane
+	first    int   // the writer of the first lane
+	floor    int64 // the lowest of their times
 	merged   bool
 	feedback bool
 	opened   batch.Record
@@ -58,6 +59,7 @@ func newLanes(in *input, times []int64) *lanes {
 		}
 		l.promise.time = plan.NoTime
 	}
+	ls.findFloor()
 	return ls
 }
 
@@ -118,23 +120,28 @@ func (ls *lanes) open(r *batch.Record) (*batch.Record, error) {
 	}
 	if ls.in.source.Tracked() {
 		ls.raise(ls.numbered(writer), r.Time+lead)
+		ls.in.time = max(ls.in.time, min(ls.floor, r.Time+lead))
 	}
 	ls.opened = *r
 	ls.opened.Value = value
 	return &ls.opened, nil
 }
 
-// raise moves a lane's time on, and the input's with it.
+// raise moves a lane's time on.
 func (ls *lanes) raise(l *lane, time int64) {
 	if time <= l.time {
 		return
 	}
-	wasLowest := l.time <= ls.in.time
+	wasLowest := l.time <= ls.floor
 	if l.time = time; wasLowest {
-		for i := range ls.all {
-			time = min(time, ls.all[i].time)
-		}
-		ls.in.time = max(ls.in.time, time)
+		ls.findFloor()
+	}
+}
+
+func (ls *lanes) findFloor() {
+	ls.floor = math.MaxInt64
+	for i := range ls.all {
+		ls.floor = min(ls.floor, ls.all[i].time)
 	}
 }
 

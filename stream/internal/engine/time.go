@@ -133,7 +133,32 @@ func (t *Task) followSurvey(state *pace) error {
 			state.busy = true
 		}
 	}
+	for _, in := range t.inputs {
+		if in.source.Tracked() {
+			in.time = max(in.time, min(in.lanes.floor, t.pending(in)))
+		}
+	}
 	return t.advance()
+}
+
+// pending returns how far the task's other timed inputs have got, of those with
+// more to come. A node's time is the latest of its inputs', which is right for
+// records, since they are taken in order. But a survey's word is not, and so must
+// move no input past the records that another still has.
+func (t *Task) pending(but *input) int64 {
+	lowest := int64(rows.Never)
+	for _, in := range t.inputs {
+		if in == but || !in.source.Timed || in.lanes != nil && in.lanes.feedback {
+			continue
+		}
+		unread := in.position().Offset < max(in.reader.End(), t.survey.ends[in.source][in.partition.Index])
+		if in.lanes == nil && unread {
+			lowest = min(lowest, in.time)
+		} else if in.lanes != nil && (unread || !t.survey.quiet[in.source]) {
+			lowest = min(lowest, in.lanes.floor)
+		}
+	}
+	return lowest
 }
 
 // OnTick calls f after every turn of work, with the wall clock's time. f may
