@@ -20,24 +20,33 @@ func (t Table[K, V]) Coalesce() Table[K, V] {
 	out.timeOf, out.port = nil, &port[K, update[V]]{node: t.port.b.add("Coalesce", t.port.node)}
 	out.port.Holds = true
 	t.port.listen(func(task *engine.Task) emit[K, update[V]] {
-		var held []Pair[K, update[V]]
+		// A row's second update is its expiry, if that has come.
+		var held []Pair[K, [2]update[V]]
 		next, keys := out.port.open(task), newEncoder(t.keying.keys)
 		c := newCoalescer(task, out.port.node, func(i int) error {
 			p := held[i]
-			if held[i] = (Pair[K, update[V]]{}); !p.Value.HasOld && !p.Value.HasNew {
-				return nil
+			held[i] = Pair[K, [2]update[V]]{}
+			for _, u := range p.Value {
+				if u.HasOld || u.HasNew {
+					if err := next(p.Key, u); err != nil {
+						return err
+					}
+				}
 			}
-			return next(p.Key, p.Value)
+			return nil
 		})
 		return func(k K, u update[V]) error {
 			key, err := keys.encode(k)
-			if err != nil || u.Stale {
+			if err != nil || u.Stale && !u.Expired {
 				return err
 			}
-			if i, first := c.place(key); first {
-				held = append(held[:i], Pair[K, update[V]]{k, u})
-			} else {
-				held[i].Value.New, held[i].Value.HasNew = u.New, u.HasNew
+			switch i, first := c.place(key, u.Expired); {
+			case first:
+				held = append(held[:i], Pair[K, [2]update[V]]{k, [2]update[V]{u}})
+			case u.Expired:
+				held[i].Value[1] = u
+			default:
+				held[i].Value[0].New, held[i].Value[0].HasNew = u.New, u.HasNew
 			}
 			return nil
 		}
@@ -72,14 +81,16 @@ func newCoalescer(t *engine.Task, n node, release func(place int) error) *coales
 }
 
 // place returns the number of a changed row, and whether it is the row's first change.
-func (c *coalescer) place(key []byte) (place int, first bool) {
+func (c *coalescer) place(key []byte, expired bool) (place int, first bool) {
 	place, found := c.places[string(key)]
 	if !found {
 		place, c.times = len(c.times), append(c.times, 0)
 		c.places[string(key)] = place
 		c.clock.Hold()
 	}
-	c.times[place] = c.task.Time
+	if !found || !expired {
+		c.times[place] = c.task.Time
+	}
 	return place, !found
 }
 

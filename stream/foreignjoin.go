@@ -93,7 +93,7 @@ func (j *foreignJoin[K, V, F, V2, R]) onLeft(t *engine.Task) emit[K, update[V]] 
 	w, keys, oldKey, newKey := j.out.writer(t), newEncoder(j.left.keying.keys), j.foreignKeys(), j.foreignKeys()
 	asker := foreign.NewAsker(t, j.asker.Feeds, j.right.keying.place)
 	return func(k K, u update[V]) error {
-		if u.Stale || !u.HasOld && !u.HasNew {
+		if u.Stale && !u.Expired || !u.HasOld && !u.HasNew {
 			return nil
 		}
 		row, err := keys.encode(k)
@@ -110,6 +110,8 @@ func (j *foreignJoin[K, V, F, V2, R]) onLeft(t *engine.Task) emit[K, update[V]] 
 		}
 		if asker.Move(row, from, to); to != nil {
 			return nil
+		} else if u.Expired {
+			return w.forget(k)
 		}
 		var r R
 		present := false

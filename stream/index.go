@@ -27,9 +27,6 @@ func (t Table[K, V]) Index[T any](name string, f func(K, V) (T, bool), opts ...O
 		n.mistake("the table keeps no rows: call Materialize on it")
 		return index
 	}
-	if t.final != nil {
-		n.mistake("the table's rows are windows, which expire with no delete that an index could follow")
-	}
 	t.wantOld()
 	entries := newState(n, name, schema.Of(serde.Bytes()), t.stored.values)
 	entries.IndexOf, entries.TTL = t.stored.Store, t.stored.TTL
@@ -62,7 +59,7 @@ func (t Table[K, V]) Index[T any](name string, f func(K, V) (T, bool), opts ...O
 			return nil
 		}
 		return func(k K, u update[V]) (err error) {
-			if u.HasOld && !u.Stale {
+			if u.HasOld && (!u.Stale || u.Expired) {
 				err = file(k, u.Old, false)
 			}
 			if u.HasNew && !u.Stale && err == nil {

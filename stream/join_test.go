@@ -390,3 +390,32 @@ func TestMistakesInJoinsAreReported(t *testing.T) {
 		mentions(t, err, "join_test.go", want)
 	}
 }
+
+func TestWhatIsMadeOfWindowsExpiresWithThem(t *testing.T) {
+	b := stream.NewBuilder("app")
+	count := func(topic string, retention time.Duration) stream.Table[stream.Windowed[string], int64] {
+		return b.Stream(topic, text, number).GroupByKey().Window(stream.Tumbling(10 * time.Millisecond).Retention(retention)).Count(topic)
+	}
+	views, clicks := count("views", 20*time.Millisecond), count("clicks", 40*time.Millisecond)
+	plus := func(a, b int64) int64 { return a + b }
+	joined := views.Coalesce().Join("joined", clicks, plus)
+	joined.Index("by-total", func(_ stream.Windowed[string], n int64) (int64, bool) { return n, true })
+	joined.To("out", stream.WindowedKeys(text), number)
+	views.Final().Materialize("copy")
+	views.JoinForeign("rated", b.Table("rates", text, number), func(w stream.Windowed[string], _ int64) (string, bool) { return w.Key, true }, plus)
+	s := newJoinScript(t, b)
+	send := func(millis int64, topics ...string) {
+		for _, topic := range topics {
+			s.Input(topic, text, number).PipeAt("k", 1, time.UnixMilli(millis))
+		}
+	}
+	send(1, "rates", "views", "clicks")
+	send(35, "views", "clicks")
+	s.leaves(2, "joined", "by-total")
+	send(1000, "views", "clicks")
+	s.leaves(1, "joined", "by-total", "rated", "rated-subscriptions")
+	s.leaves(0, "copy")
+	if out := s.Output("out", stream.WindowedKeys(text), number).Read(); len(out) != 3 {
+		t.Fatalf("the output is %v, want three windows and no delete", out)
+	}
+}

@@ -44,7 +44,12 @@ func (t Table[K, V]) To(topic string, keys serde.Serde[K], values serde.Serde[V]
 	n.Deletes = true
 	t.port.listen(func(task *engine.Task) emit[K, update[V]] {
 		out, w := task.Planned(topic), newSender(task, keys, values, placing)
-		return func(k K, u update[V]) error { return w.send(out, k, u.New, u.HasNew) }
+		return func(k K, u update[V]) error {
+			if u.Expired {
+				return nil
+			}
+			return w.send(out, k, u.New, u.HasNew)
+		}
 	})
 }
 

@@ -47,6 +47,9 @@ type update[V any] struct {
 	HasOld, HasNew bool
 	// Stale marks a version that is older than the row, and has not replaced it.
 	Stale bool
+	// Expired marks a window that has left its store, which is no delete: steps
+	// that keep a copy drop it, and the others ignore it. Stale is set too.
+	Expired bool
 }
 
 // A writer changes a stored table in one task, and passes each change on.
@@ -110,6 +113,30 @@ func (w *writer[K, V]) copyIn(k K, v V, present bool) (err error) {
 		}
 	}
 	return w.write(k, v, present)
+}
+
+// forget drops the row of a window that has expired, and passes that on.
+func (w *writer[K, V]) forget(k K) error {
+	slot, err := w.find(k)
+	if err != nil {
+		return err
+	}
+	u := update[V]{Stale: true, Expired: true}
+	if u.Old, u.HasOld, err = w.rows.Get(slot); !u.HasOld || err != nil {
+		return err
+	}
+	return w.apply(k, slot, u, w.task.Time)
+}
+
+// mirror applies another table's update to a copy of that table.
+func (w *writer[K, V]) mirror(k K, u update[V]) error {
+	switch {
+	case u.Expired:
+		return w.forget(k)
+	case u.Stale && w.history == nil:
+		return nil
+	}
+	return w.copyIn(k, u.New, u.HasNew)
 }
 
 // fold replaces a row by what f makes of it and of in. f may change the row in

@@ -88,7 +88,12 @@ func (t Table[K, V]) ToStream() Stream[K, V] {
 // Changes returns the table's updates and deletes. C is always inferred.
 func (t Table[K, V]) Changes[C Change[V]]() Stream[K, C] {
 	out := step(t.port, "Changes", func(_ *engine.Task, next emit[K, C]) emit[K, update[V]] {
-		return func(k K, u update[V]) error { return next(k, C(Change[V]{u.New, !u.HasNew})) }
+		return func(k K, u update[V]) error {
+			if u.Expired {
+				return nil
+			}
+			return next(k, C(Change[V]{u.New, !u.HasNew}))
+		}
 	})
 	return Stream[K, C]{port: out, keying: t.keying}
 }
@@ -123,7 +128,7 @@ func derive[K, V, V2 any](t Table[K, V], kind string, f func(K, V) (V2, bool)) T
 	}
 	out := step(t.port, kind, func(_ *engine.Task, next emit[K, update[V2]]) emit[K, update[V]] {
 		return func(k K, u update[V]) error {
-			out := update[V2]{Stale: u.Stale}
+			out := update[V2]{Stale: u.Stale, Expired: u.Expired}
 			out.New, out.HasNew = apply(k, u.New, u.HasNew)
 			out.Old, out.HasOld = apply(k, u.Old, u.HasOld)
 			if kind == "Filter" && t.past == nil && !out.HasOld && !out.HasNew {
@@ -159,13 +164,7 @@ func (t Table[K, V]) Materialize(name string, opts ...Option) Table[K, V] {
 	out := retained(newTable[K, V](t.port.b.add("Materialize", t.port.node), name, t.keying, o), o, true)
 	o.finish(out.port.node)
 	t.port.listen(func(task *engine.Task) emit[K, update[V]] {
-		w := out.writer(task)
-		return func(k K, u update[V]) error {
-			if u.Stale && w.history == nil {
-				return nil
-			}
-			return w.copyIn(k, u.New, u.HasNew)
-		}
+		return out.writer(task).mirror
 	})
 	return out
 }

@@ -61,11 +61,11 @@ func joinSide[K, A, B, R any](side Table[K, A], other Table[K, B], out Table[K, 
 	side.port.listen(func(t *engine.Task) emit[K, update[A]] {
 		w, get := out.writer(t), other.lookup(t)
 		return func(k K, u update[A]) error {
-			if u.Stale {
-				return nil
-			}
 			b, err := get(k)
-			if err != nil {
+			if u.Expired && !b.ok && err == nil { // it has gone from both sides
+				return w.forget(k)
+			}
+			if u.Stale || err != nil {
 				return err
 			}
 			r, present := f(Maybe[A]{u.New, u.HasNew}, Maybe[B]{b.value, b.ok})
@@ -108,13 +108,7 @@ func moveTable[K, V any](t Table[K, V], name string, to *keying[K], o *options) 
 	in := shuffle(sink, t.port, name, to, updateSerde[V]{values: values, newOnly: true}, o.partitions(sink))
 	out := storedTable(in.b.add("Materialize", in.node), name, to, keySerde[K](sink, o), values)
 	in.listen(func(task *engine.Task) emit[K, update[V]] {
-		w := out.writer(task)
-		return func(k K, u update[V]) error {
-			if u.Stale {
-				return nil
-			}
-			return w.write(k, u.New, u.HasNew)
-		}
+		return out.writer(task).mirror
 	})
 	return out
 }

@@ -19,6 +19,7 @@ const (
 	carriesOld = 1 << iota
 	carriesNew
 	isStale
+	hasExpired
 )
 
 var errMessage = errors.New("another kind of step wrote this record: let the app finish its repartition topics before such a change, or give the step a new name")
@@ -30,6 +31,9 @@ func (s updateSerde[V]) Append(dst []byte, u update[V]) (_ []byte, err error) {
 	flags := len(dst)
 	if dst = append(dst, 0); u.Stale {
 		dst[flags] |= isStale
+	}
+	if u.Expired {
+		dst[flags] |= hasExpired
 	}
 	if u.HasOld && !s.newOnly {
 		dst[flags] |= carriesOld
@@ -47,7 +51,8 @@ func (s updateSerde[V]) Append(dst []byte, u update[V]) (_ []byte, err error) {
 
 func (s updateSerde[V]) Decode(data []byte) (u update[V], err error) {
 	flags, before, after, err := cutUpdate(data)
-	u.HasOld, u.HasNew, u.Stale = flags&carriesOld != 0, flags&carriesNew != 0, flags&isStale != 0
+	u.HasOld, u.HasNew = flags&carriesOld != 0, flags&carriesNew != 0
+	u.Stale, u.Expired = flags&isStale != 0, flags&hasExpired != 0
 	if err == nil && u.HasOld {
 		u.Old, err = s.values.Decode(before)
 	}
@@ -58,7 +63,7 @@ func (s updateSerde[V]) Decode(data []byte) (u update[V], err error) {
 }
 
 func cutUpdate(data []byte) (flags byte, before, after []byte, err error) {
-	if len(data) == 0 || data[0] >= 2*isStale {
+	if len(data) == 0 || data[0] >= 2*hasExpired {
 		return 0, nil, nil, errMessage
 	}
 	if flags, data = data[0], data[1:]; flags&carriesOld == 0 {

@@ -226,3 +226,19 @@ func (f *windowFolder[K, V, A, WK]) Close(s rows.Slot, key []byte, w window.Span
 	f.task.Time = before
 	return err
 }
+
+func (f *windowFolder[K, V, A, WK]) Expire(s rows.Slot, key []byte, w window.Span) error {
+	row, found, err := f.rows.Get(s)
+	if err != nil || !found {
+		return err
+	}
+	k, err := f.inner.Decode(key)
+	if err != nil {
+		return fmt.Errorf("decoding the key %.100q of a window: %w", key, err)
+	}
+	gone, u := WK(windowOf(k, w)), update[A]{Old: row, HasOld: true, Stale: true, Expired: true}
+	if err := f.apply(gone, s, u, f.task.Time); err != nil {
+		return err
+	}
+	return f.final(gone, u)
+}

@@ -21,6 +21,9 @@ type Folder interface {
 	Announce(s rows.Slot, w Span, again bool) error
 	// Close passes on a window's final value. There is no record at hand.
 	Close(s rows.Slot, key []byte, w Span) error
+	// Expire deletes a window that is past its retention, and has the steps that
+	// keep a copy drop theirs.
+	Expire(s rows.Slot, key []byte, w Span) error
 }
 
 // An Aggregate is the windows of one step in one task.
@@ -198,6 +201,5 @@ func (a *Aggregate) expire(s rows.Slot, key []byte, w Span) error {
 			}
 		}
 	}
-	a.rows.Delete(s, a.task.Time)
-	return nil
+	return a.folder.Expire(s, key, w)
 }
