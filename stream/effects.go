@@ -60,7 +60,7 @@ func (s Stream[K, V]) Sink[S Sink[K, V]](name string, sink S, opts ...Option) {
 // Sink gives the table's updates and deletes to an outside system once they are
 // committed. S is always inferred.
 func (t Table[K, V]) Sink[S Sink[K, V]](name string, sink S, opts ...Option) {
-	deliver(t.port, t.keying, name, sink, opts, func(u update[V]) (V, bool) { return u.New, u.HasNew })
+	deliver(current(t.port), t.keying, name, sink, opts, func(u update[V]) (V, bool) { return u.New, u.HasNew })
 }
 
 // deliver numbers a port's records, relays them, and writes them to a sink.

@@ -64,6 +64,7 @@ func joinForeign[K, V, F, V2, R any](left Table[K, V], right Table[F, V2], key f
 	j.answerer.Feeds.Format = formatOf(left.keying.keys, j.values)
 	// Event time goes the way of a request, so that it never overtakes one.
 	j.answerer.Pacer, n.Pacer = requests.Node, answers.Node
+	n.Copies()
 	n.need(key != nil)
 	o.finish(n)
 

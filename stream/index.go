@@ -28,6 +28,7 @@ func (t Table[K, V]) Index[T any](name string, f func(K, V) (T, bool), opts ...O
 		return index
 	}
 	t.wantOld()
+	n.Copies()
 	entries := newState(n, name, schema.Of(serde.Bytes()), t.stored.values)
 	entries.IndexOf, entries.TTL = t.stored.Store, t.stored.TTL
 	note(entries.Store, fmt.Sprint("terms of ", schema.Of(terms).Serde, " ", schema.Of(terms).Shape))

@@ -163,6 +163,7 @@ func (t Table[K, V]) Materialize(name string, opts ...Option) Table[K, V] {
 	o := newOptions(opts)
 	out := retained(newTable[K, V](t.port.b.add("Materialize", t.port.node), name, t.keying, o), o, true)
 	o.finish(out.port.node)
+	out.port.Copies()
 	t.port.listen(func(task *engine.Task) emit[K, update[V]] {
 		return out.writer(task).mirror
 	})

@@ -51,6 +51,7 @@ func joinTables[K, L, V, R any](left Table[K, L], right Table[K, V], kind, name 
 	}
 	out := newTable[K, R](left.port.b.add(kind, left.port.node, right.port.node), name, left.keying, o)
 	o.finish(out.port.node)
+	out.port.Copies()
 	joinSide(left, right, out, f)
 	joinSide(right, left, out, func(r Maybe[V], l Maybe[L]) (R, bool) { return f(l, r) })
 	return out
@@ -104,6 +105,7 @@ func settle[K, R any](w *writer[K, R], k K, r R, present, insist bool, time int6
 // moveTable returns a copy of a table that is partitioned as to says.
 func moveTable[K, V any](t Table[K, V], name string, to *keying[K], o *options) Table[K, V] {
 	sink := t.port.b.add("Repartition", t.port.node)
+	sink.Copies()
 	values := valueSerde[V](sink, o)
 	in := shuffle(sink, t.port, name, to, updateSerde[V]{values: values, newOnly: true}, o.partitions(sink))
 	out := storedTable(in.b.add("Materialize", in.node), name, to, keySerde[K](sink, o), values)

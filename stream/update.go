@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/serde"
+	"github.com/weir/weir/stream/internal/engine"
 )
 
 // An updateSerde takes updates through a repartition topic: a byte of flags,
@@ -74,4 +75,19 @@ func cutUpdate(data []byte) (flags byte, before, after []byte, err error) {
 	}
 	end := 4 + int(binary.BigEndian.Uint32(data))
 	return flags, data[4:end], data[end:], nil
+}
+
+// current leaves out the updates that do not change a table's present rows.
+func current[K, V any](in *port[K, update[V]]) *port[K, update[V]] {
+	out := &port[K, update[V]]{node: in.node}
+	in.listen(func(t *engine.Task) emit[K, update[V]] {
+		next := out.open(t)
+		return func(k K, u update[V]) error {
+			if u.Stale {
+				return nil
+			}
+			return next(k, u)
+		}
+	})
+	return out
 }

@@ -50,7 +50,7 @@ func windowed[K, V, A any, WK Windowed[K]](w WindowedStream[K, V], name string, 
 	late, final := &port[K, V]{node: n}, &port[WK, update[A]]{}
 	in.listen(func(t *engine.Task) emit[K, V] {
 		windows, keys, drop := open(t), newEncoder(inner), late.open(t)
-		fold := &windowFolder[K, V, A, WK]{folding: f, writer: out.writer(t), inner: inner, final: final.open(t)}
+		fold := &windowFolder[K, V, A, WK]{folding: f, writer: out.writer(t), inner: inner, copied: n.Copied, final: final.open(t)}
 		if f.kind == "Reduce" {
 			fold.own = any(fold.rows).(*rows.Of[V])
 		}
@@ -133,9 +133,10 @@ func (s *windowStep) open(t *engine.Task, windows *rows.Cache) *window.Aggregate
 type windowFolder[K, V, A any, WK Windowed[K]] struct {
 	folding[V, A]
 	*writer[WK, A]
-	inner serde.Serde[K]
-	final emit[WK, update[A]]
-	own   *rows.Of[V] // copies a value that may become a row
+	inner  serde.Serde[K]
+	final  emit[WK, update[A]]
+	copied bool        // whether a later step wants to know of expiry
+	own    *rows.Of[V] // copies a value that may become a row
 
 	key    K // of the record at hand
 	in     V
@@ -228,6 +229,10 @@ func (f *windowFolder[K, V, A, WK]) Close(s rows.Slot, key []byte, w window.Span
 }
 
 func (f *windowFolder[K, V, A, WK]) Expire(s rows.Slot, key []byte, w window.Span) error {
+	if !f.copied {
+		f.rows.Delete(s, f.task.Time)
+		return nil
+	}
 	row, found, err := f.rows.Get(s)
 	if err != nil || !found {
 		return err

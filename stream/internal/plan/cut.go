@@ -106,6 +106,14 @@ func (n *Node) Sources(lookups bool) []*Source {
 	return sources
 }
 
+// Copies says that n keeps rows under the keys of the tables before it.
+func (n *Node) Copies() {
+	walk(n, func(m *Node) []*Node {
+		m.Copied = m.Copied || m != n
+		return m.Parents
+	})
+}
+
 // upstream marks the sources of n, and theirs through every repartition.
 func (n *Node) upstream(lookups bool, mark func(*Source)) {
 	walk(n, func(m *Node) (sinks []*Node) {

@@ -48,6 +48,8 @@ type Node struct {
 	Keyed   bool // its inputs must be partitioned by key, and alike
 	Ordered bool // its result depends on the order between inputs
 	Timed   bool // it needs event time
+	// Copied marks a node whose rows some later step keeps too, under the same keys.
+	Copied bool
 	// Holds marks a timed node that emits as time passes. Event time after it
 	// moves only once it has, and trails its own by Delay milliseconds.
 	Holds bool
