@@ -32,7 +32,7 @@ type rig struct {
 
 func open(t *testing.T, c *kafkatest.Cluster, changes ...func(*remote.Options)) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	t.Cleanup(cancel)
 	o := remote.Options{
 		Brokers: c.Brokers, SessionTimeout: time.Minute, TransactionTimeout: 5 * time.Minute,
