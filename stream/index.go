@@ -15,8 +15,8 @@ import (
 // runs on old values too, so it must depend on its arguments alone.
 //
 // The index is a second copy of the rows, in the same commits and with its own
-// changelog. It is built as rows change, so a table cannot gain or lose one and
-// keep its name. [KeySerde] chooses the encoding of terms.
+// changelog. It is built as rows change, so an app that has run gains one by
+// [StartFromHistory]. [KeySerde] chooses the encoding of terms.
 func (t Table[K, V]) Index[T any](name string, f func(K, V) (T, bool), opts ...Option) table.Index[K, V, T] {
 	n, o := t.port.b.add("Index", t.port.node), newOptions(opts)
 	terms := keySerde[T](n, o)
@@ -31,8 +31,7 @@ func (t Table[K, V]) Index[T any](name string, f func(K, V) (T, bool), opts ...O
 	n.Copies()
 	entries := newState(n, name, schema.Of(serde.Bytes()), t.stored.values)
 	entries.IndexOf, entries.TTL = t.stored.Store, t.stored.TTL
-	note(entries.Store, fmt.Sprint("terms of ", schema.Of(terms).Serde, " ", schema.Of(terms).Shape))
-	note(t.stored.Store, "indexed by "+name)
+	entries.Format.Note = fmt.Sprintf("an index of %s by %s", t.name, nameOfKeys(schema.Of(terms)))
 
 	t.port.listen(func(task *engine.Task) emit[K, update[V]] {
 		rows, keyOf, termOf := entries.open(task), newEncoder(t.stored.keys), newEncoder(terms)
@@ -70,4 +69,12 @@ func (t Table[K, V]) Index[T any](name string, f func(K, V) (T, bool), opts ...O
 		}
 	})
 	return index
+}
+
+// nameOfKeys names an encoding, for a store whose keys hold it among other things.
+func nameOfKeys(f schema.Format) string {
+	if f.Shape == nil {
+		return f.Serde
+	}
+	return f.Serde + " " + f.Shape.String()
 }

@@ -419,3 +419,40 @@ func TestWhatIsMadeOfWindowsExpiresWithThem(t *testing.T) {
 		t.Fatalf("the output is %v, want three windows and no delete", out)
 	}
 }
+
+func TestJoinsAndIndexesAreAddedFromHistory(t *testing.T) {
+	log := newLog(t, 2, []string{"L", "R"})
+	put := func(topic, key, value string) {
+		check(log.Append(t.Context(), changelog.Record{Topic: topic, Key: []byte(key), Value: []byte(value)}))
+	}
+	inputs := func(opts ...stream.Option) (*stream.Builder, stream.Table[string, string], stream.Table[string, string]) {
+		b := stream.NewBuilder("app")
+		return b, b.Table("L", text, text, opts...), b.Table("R", text, text)
+	}
+	put("L", "a", "red/1")
+	put("L", "b", "red/2")
+	put("R", "red", "Foxes")
+	b, _, _ := inputs()
+	check(caughtUp(t, b, log).Close())
+	b, _, _ = inputs(stream.TTL(time.Hour))
+	_, err := b.Start(t.Context(), log)
+	mentions(t, err, `table "L"`, "with a TTL")
+
+	b, left, right := inputs()
+	joined, least := left.JoinForeign("joined", right, refersTo, both), left.GroupBy(teamOf).Min("least", scoreOf)
+	byTeam := left.Index("by-team", refersTo)
+	app := caughtUp(t, b, log, stream.StartFromHistory("joined", "least", "by-team"))
+	put("L", "a", "blue/1")
+	put("R", "red", "Wolves")
+	check(app.CatchUp(patient(t)))
+	sameRows(t, rowsOf(t, app, joined), map[string]string{"b": "red/2+Wolves"})
+	sameRows(t, rowsOf(t, app, least), map[string]int64{"red": 2, "blue": 1})
+	var keys []string
+	for row, err := range app.View(left).Lookup(t.Context(), byTeam, "red") {
+		check(err)
+		keys = append(keys, row.Key)
+	}
+	if !slices.Equal(keys, []string{"b"}) {
+		t.Fatalf("the index has %v, want [b]", keys)
+	}
+}

@@ -69,7 +69,7 @@ func newWaitingRoom(n node, name string, span time.Duration, holds schema.Topic)
 	n.Timed, n.Holds, n.Delay = true, true, n.spanMillis(span)
 	records := sideState(n, name, serde.Bytes())
 	records.Sorted = true
-	note(records.Store, fmt.Sprintf("holds %s keys and %s values", holds.Key.Serde, holds.Value.Serde))
+	records.Format.Value, records.Format.Note = holds.Value, "held records with keys in "+nameOfKeys(holds.Key)
 	return waitingRoom{n, records}
 }
 

@@ -3,8 +3,6 @@ package stream
 import (
 	"fmt"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/serde"
@@ -61,24 +59,16 @@ func newRetention(n node, table *plan.Store, o *options, canVersion bool) *reten
 		n.mistake("a table takes TTL or Versioned, and not both")
 	case r.ttl > 0:
 		table.TTL = time.Duration(r.ttl) * time.Millisecond
-		note(table, "with a TTL")
+		table.Format.Note = "with a TTL"
 	case r.history > 0:
 		r.versions = sideState(n, table.Name+"-versions", serde.Bytes())
 		r.versions.Sorted = true
-		note(table, "versioned")
+		table.Format.Note = "versioned"
 	default:
 		return nil
 	}
 	n.Timed, r.times = true, newAgenda(n, table.Name+"-times").state
 	return r
-}
-
-// note records a fact that other stores depend on, so that a start without it is
-// refused. The order of a store's facts does not matter.
-func note(s *plan.Store, fact string) {
-	facts := append(strings.FieldsFunc(s.Format.Note, func(r rune) bool { return r == ';' }), fact)
-	slices.Sort(facts)
-	s.Format.Note = strings.Join(facts, ";")
 }
 
 // A keeper carries out a retention in one task. One of its fields is nil.
