@@ -100,7 +100,7 @@ func deliver[K, In, V any](in *port[K, In], keying *keying[K], name string, sink
 // that in a task, as a function that returns the next position.
 func newCounter(n node, name string) func(*engine.Task) func() (Position, error) {
 	s := newState(n, name, schema.Opaque("count"), serde.MsgPack[Position]())
-	n.Keyed = false
+	n.Keyed, s.Outside = false, true
 	return func(t *engine.Task) func() (Position, error) {
 		counts, key := s.open(t), []byte("count")
 		return func() (Position, error) {

@@ -57,6 +57,10 @@ func TestAChangeThatWouldMisreadStateIsRefused(t *testing.T) {
 	b, _, _ = sumsVersion(stream.KeySerde(serde.JSON[string]()))
 	mentions(t, tryStart(t, b, log), "its key has changed")
 
+	b, _, sums := sumsVersion()
+	sums.Sink("ledger", newLedger())
+	mentions(t, tryStart(t, b, log, stream.StartFromHistory("ledger")), `sink "ledger" is new`, "reset the app")
+
 	b, in, sums := sumsVersion()
 	in.Filter(func(string, int64) bool { return true }).To("more", text, number)
 	check(log.Append(t.Context(), counting(1, 5, 5)...))

@@ -257,6 +257,11 @@ func (a *App) CatchUp(ctx context.Context) error {
 // Settle is CatchUp, and also has this process's tasks act on the wall clock's
 // present time. It is for one caller at a time.
 func (a *App) Settle(ctx context.Context) error {
+	select {
+	case <-a.crew.assigned: // a stopping app has one too
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	for {
 		before := a.commits.Load()
 		if err := a.CatchUp(ctx); err != nil {

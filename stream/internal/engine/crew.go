@@ -18,6 +18,9 @@ type crew struct {
 	member driver.Member
 	joined chan struct{} // closed once member is set
 
+	assigned chan struct{} // closed after the first assignment
+	first    sync.Once
+
 	assigning sync.Mutex // held through a whole change of assignment
 	mu        sync.Mutex // guards runners
 	runners   map[string]*runner
@@ -30,7 +33,8 @@ type seat struct {
 }
 
 func (c *crew) init(a *App) {
-	c.app, c.seats, c.runners, c.joined = a, map[string]seat{}, map[string]*runner{}, make(chan struct{})
+	c.app, c.seats, c.runners = a, map[string]seat{}, map[string]*runner{}
+	c.joined, c.assigned = make(chan struct{}), make(chan struct{})
 }
 
 func (c *crew) join(ctx context.Context) (err error) {
@@ -61,6 +65,7 @@ func (c *crew) leave() error {
 // Assign implements driver.Worker.
 func (c *crew) Assign(assigned driver.Assignment) {
 	<-c.joined
+	defer c.first.Do(func() { close(c.assigned) })
 	c.assigning.Lock()
 	defer c.assigning.Unlock()
 	running := c.app.ctx.Err() == nil

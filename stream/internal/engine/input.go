@@ -27,6 +27,9 @@ type input struct {
 	stale   bool           // its end has not been looked at since another input was polled
 	seen    uint           // keyed records so far, for sampling
 
+	taken   uint   // records so far
+	lastKey []byte // of the record before the caches are next warmed
+
 	// asked is the end that was known when the task's barrier was raised.
 	asked         int64
 	committed     driver.Cursor // with Offset at Oldest if there is none

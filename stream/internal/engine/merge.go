@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/weir/weir/internal/batch"
+	"github.com/weir/weir/stream/internal/rows"
 )
 
 // next takes the oldest record among the task's inputs. It returns none if
@@ -46,6 +47,14 @@ func (t *Task) unchecked() bool {
 
 func (in *input) take() *batch.Record {
 	r := &in.records[0]
+	if in.taken++; in.taken%rows.WarmRecords == 0 {
+		for _, c := range in.task.caches {
+			c.Warm(in.lastKey, in.records)
+		}
+	}
+	if in.taken%rows.WarmRecords == rows.WarmRecords-1 {
+		in.lastKey = append(in.lastKey[:0], r.Key...)
+	}
 	in.records = in.records[1:]
 	return r
 }

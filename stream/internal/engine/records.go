@@ -15,7 +15,7 @@ import (
 // A turn ends after this many records, or sooner where they are slow, so that
 // commits, timers and other tasks get theirs.
 const (
-	turnRecords = 4096
+	turnRecords = 1 << 16
 	turnMillis  = 10
 )
 

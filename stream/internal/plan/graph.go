@@ -98,7 +98,10 @@ type Store struct {
 	Topic  string
 	Node   *Node // the first that uses it
 	Format schema.Topic
-	Sorted bool // tasks scan it
+	// Outside says that it numbers what an outside system is given, which a
+	// replay of history never writes to.
+	Outside bool
+	Sorted  bool // tasks scan it
 
 	// Place gives the partition of a stored key, for queries. It is nil if the
 	// store is not for users to query.

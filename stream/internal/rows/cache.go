@@ -55,6 +55,9 @@ type Cache struct {
 	typical uint32
 	deletes int // since the last Trim
 	scratch []byte
+	last    Slot // the one that Find last returned
+	warming [WarmRecords]Slot
+	touched uint32 // keeps Warm's loads from being optimized away
 }
 
 // values is the typed half of a cache.
@@ -63,6 +66,7 @@ type values interface {
 	decode(s Slot, data []byte) error
 	encode(dst []byte, s Slot) ([]byte, error)
 	forget(s Slot)
+	touch(slots []Slot)
 	move(to, from Slot)
 	truncate(n int)
 	indirect() bool // whether values own memory beside their own bytes
@@ -97,13 +101,13 @@ func (c *Cache) Find(key []byte) Slot {
 		if cell := c.index[at]; cell>>32 == hash {
 			s := Slot(cell) - 1
 			if e := &c.entries[s]; string(c.keys[e.keyStart:e.keyEnd]) == string(key) {
-				e.flags |= reused
+				e.flags, c.last = e.flags|reused, s
 				return s
 			}
 		}
 	}
 	s := Slot(len(c.entries))
-	c.index[at] = hash<<32 | uint64(s+1)
+	c.index[at], c.last = hash<<32|uint64(s+1), s
 	c.keys = append(c.keys, key...)
 	c.entries = append(c.entries, entry{keyStart: uint32(len(c.keys) - len(key)), keyEnd: uint32(len(c.keys))})
 	c.values.grow()

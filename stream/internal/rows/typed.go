@@ -13,6 +13,7 @@ type Of[V any] struct {
 	Cache
 	serde   serde.Serde[V]
 	decoded []V
+	sample  V // what touch last read
 	traits
 }
 
@@ -82,6 +83,12 @@ func (r *Of[V]) decode(s Slot, data []byte) (err error) {
 func (r *Of[V]) encode(dst []byte, s Slot) ([]byte, error) { return r.serde.Append(dst, r.decoded[s]) }
 func (r *Of[V]) forget(s Slot)                             { clear(r.decoded[s : s+1]) }
 func (r *Of[V]) move(to, from Slot)                        { r.decoded[to] = r.decoded[from] }
+
+func (r *Of[V]) touch(slots []Slot) {
+	for _, s := range slots {
+		r.sample = r.decoded[s]
+	}
+}
 
 func (r *Of[V]) truncate(n int) {
 	clear(r.decoded[n:])

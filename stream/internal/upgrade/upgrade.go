@@ -141,6 +141,8 @@ func Compare(old Manifest, g *plan.Graph, w Wishes) (c Changes, _ error) {
 		switch {
 		case !slices.ContainsFunc(Upstream(s.Node, g), func(n *plan.Node) bool { return n.Reads != nil && old.Has(n.Reads.Topic) }):
 			// All its input is new, so it misses nothing.
+		case s.Outside && (history > empty || empty < 0):
+			refuse(s.Node, "sink %q is new, and can be given only what comes from now on: pass stream.StartEmpty(%[1]q) to Start, or reset the app to give it everything", s.Name)
 		case history > empty:
 			c.Replay = append(c.Replay, s)
 		case empty < 0:
