@@ -32,6 +32,7 @@ var commands = []func(*cli) *cobra.Command{
 	salvageCommand,
 	cursorCommand,
 	copyCommand,
+	cdcCommand,
 }
 
 func main() {
