@@ -222,7 +222,7 @@ func TestInterruptedCommitsLoseAndRepeatNothing(t *testing.T) {
 	faults := drivertest.NewFaults(1, drivertest.Rates{Abort: 0.1, Unknown: 0.1})
 	r := newRig(t, two, changelog.Option(func(o *core.Options) { o.Wrap = faults.Wrap }))
 	r.config.Partitions = 2
-	transfers(r, func() bool { return faults.Counts().Abort > 0 && faults.Counts().Unknown > 1 })
+	transfers(r, func() bool { return faults.Counts().Aborted > 0 && faults.Counts().UnknownCommitted > 0 })
 }
 
 func TestOnKafka(t *testing.T) {

@@ -42,6 +42,7 @@ var sessionSettings = map[string]string{
 	"row_security":                        "off",
 	"synchronous_commit":                  "local",
 	"standard_conforming_strings":         "on",
+	"jit":                                 "off", // compiling the catalog query would take a second each time
 }
 
 // pin sets parameters, in place of any other spelling of their names.
