@@ -297,7 +297,7 @@ func TestJoinsAndRegroupingEqualARecomputation(t *testing.T) {
 				// The power fails while the app is at work. The last time, its
 				// local state is lost too.
 				after := disk.Crash(w.rng.Uint64())
-				check(log.Close())
+				_ = log.Close() // what it still does is lost
 				disk = after
 				open([]string{"state", "state", "fresh"}[round])
 				app = start()
