@@ -16,4 +16,7 @@ var workloads = []workload{
 	{"restore-history", "a cold restore after 1 and 10 times the history", runRestoreHistory, restoreSteps},
 	{"kafka-sum", "the durable sum on Kafka, beside franz-go alone", runKafkaSum, kafkaSumSteps},
 	{"standby", "taking tasks over on Kafka with a standby, beside a cold restore", runStandby, nil},
+	{"cdc-snapshot", "a snapshot of 5 M rows, beside COPY to nowhere", runCDCSnapshot, cdcSteps},
+	{"cdc-drain", "draining 1 M changes, beside pg_recvlogical to nowhere", runCDCDrain, cdcSteps},
+	{"cdc-transaction", "the memory for one transaction of 5 M rows", runCDCTransaction, cdcSteps},
 }

@@ -104,6 +104,11 @@ func TestKillsAndAServerRestartLeaveTheViewEqualToSQL(t *testing.T) {
 	}
 
 	stopWriting, random := write(), rand.New(rand.NewPCG(1, 1))
+	for deadline := time.Now().Add(2 * time.Minute); len(server.Query("SELECT id FROM orders WHERE id BETWEEN 2001 AND 4000")) == 0; {
+		if time.Sleep(20 * time.Millisecond); time.Now().After(deadline) {
+			t.Fatal("pgbench writes nothing")
+		}
+	}
 	for round := range kills {
 		victim := exec.Command(os.Args[0])
 		victim.Env = append(os.Environ(), "WEIR_VICTIM_DIR="+dir, "WEIR_VICTIM_DSN="+server.DSN, fmt.Sprint("WEIR_VICTIM_STALLS=", round == 0 || round == 6))
@@ -131,9 +136,6 @@ func TestKillsAndAServerRestartLeaveTheViewEqualToSQL(t *testing.T) {
 	stopWriting()
 	// A commit that pgbench had sent may still be under way.
 	server.Exec("BEGIN; LOCK orders, customers; COMMIT")
-	if server.Query("SELECT count(*) > 0 FROM orders WHERE id <= 4000 AND xmin <> (SELECT xmin FROM customers ORDER BY xmin::text::int8 LIMIT 1)")[0] != "t" {
-		t.Fatal("pgbench wrote nothing")
-	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
