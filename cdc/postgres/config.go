@@ -1,13 +1,16 @@
 package postgres
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/cdc/internal/catalog"
@@ -140,6 +143,9 @@ func newJob(log *core.Log, c Config) (*job, error) {
 	}
 	j.connect.ConnectTimeout = cmp.Or(j.connect.ConnectTimeout, connectTimeout)
 	j.connect.Database = cmp.Or(j.connect.Database, j.connect.User)
+	j.connect.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		return pgproto3.NewFrontend(bufio.NewReaderSize(r, readBuffer), w)
+	}
 	pin(j.connect.RuntimeParams, pgtext.Settings())
 	pin(j.connect.RuntimeParams, sessionSettings)
 	j.connect.RuntimeParams["application_name"] = cmp.Or(j.connect.RuntimeParams["application_name"], "weir")

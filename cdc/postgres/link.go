@@ -19,7 +19,7 @@ import (
 	"github.com/weir/weir/cdc/internal/pgoutput"
 )
 
-// readBuffer is large enough that a backlog costs few system calls.
+// readBuffer is large enough that a snapshot or a backlog costs few system calls.
 const readBuffer = 256 << 10
 
 // A link is a replication connection.

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"testing"
 
@@ -232,4 +233,43 @@ func TestOnKafka(t *testing.T) {
 	defer log.Close()
 	r.log, r.config.Partitions = log, 2
 	transfers(r, func() bool { return true })
+}
+
+func TestWhatIsAnothersIsLeftAlone(t *testing.T) {
+	r := newRig(t, two)
+	r.Exec("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", r.Name)
+	r.expectError(r.try("a"), "this log has no position in it")
+	r.Exec("CREATE PUBLICATION " + r.Name)
+	r.expectError(r.try("a"), "weir did not make it")
+
+	r.config.Slot += "_other"
+	r.start("a")
+	r.config.Slot += "_still"
+	r.expectError(r.try("a"), "is a copy through the slot")
+}
+
+func TestAUserIsToldWhatToGrant(t *testing.T) {
+	r := newRig(t, two)
+	r.Exec("CREATE ROLE " + r.Name + " LOGIN; ALTER TABLE b ENABLE ROW LEVEL SECURITY")
+	defer r.Exec("DROP ROLE " + r.Name)
+	address, err := url.Parse(r.DSN)
+	r.must(err)
+	address.User = url.User(r.Name)
+	r.config.DSN = address.String()
+	r.expectError(r.try("a", "b"), "REPLICATION", "GRANT SELECT ON public.a", "BYPASSRLS")
+}
+
+func TestVerifyDoesNotTakeLagForADifference(t *testing.T) {
+	r := newRig(t, two)
+	r.start("a")
+	config := r.config
+	config.Progress = func(p postgres.Progress) {
+		if !p.Done { // the copy has been read, and the table is about to be
+			r.Exec("UPDATE a SET n = 7 WHERE id = 1")
+		}
+	}
+	reports, err := postgres.Verify(r.ctx, r.log, config, nil)
+	if want := []postgres.Report{{Table: "public.a", Rows: 2, Changing: 1, Live: true}}; err != nil || !slices.Equal(reports, want) {
+		t.Errorf("got %+v, %v, want %+v", reports, err, want)
+	}
 }
