@@ -20,9 +20,18 @@ const minChunk, maxChunk = 4, 1024
 // returns false. The store must be Sorted. visit may change rows: it never
 // meets a deleted one, and may or may not meet a new one.
 func (c *Cache) Scan(r store.Range, visit func(Slot) (more bool, err error)) error {
-	var buffer [4 * minChunk]Slot
+	return c.scan(r, minChunk, visit)
+}
+
+// ScanAll is Scan for a visit that wants the whole range.
+func (c *Cache) ScanAll(r store.Range, visit func(Slot) error) error {
+	return c.scan(r, maxChunk, func(s Slot) (bool, error) { return true, visit(s) })
+}
+
+func (c *Cache) scan(r store.Range, first int, visit func(Slot) (more bool, err error)) error {
+	var buffer [16 * minChunk]Slot
 	slots := buffer[:0]
-	for n := minChunk; ; n = min(4*n, maxChunk) {
+	for n := first; ; n = min(4*n, maxChunk) {
 		var last []byte
 		var err error
 		if slots, last, err = c.chunk(r, n, slots[:0]); err != nil {

@@ -168,15 +168,30 @@ func (a *Aggregate) due() (int64, error) {
 func (a *Aggregate) reach(now int64) error {
 	a.closed.raise(now-a.lag, now)
 	closed := a.closed.value
-	if !a.final && a.kind != Session {
+	expired := min(closed, now-a.retention)
+	if a.kind == Sliding { // new windows are made from their neighbours
+		expired = min(expired, closed-a.size-1)
+	}
+	switch {
+	case !a.final && a.kind != Session:
 		a.closing.next = max(a.closing.next, closed+1)
-	} else if err := a.closing.sweep(closed, a.close); err != nil {
+	case expired == closed && a.expiring.next == a.closing.next: // one sweep does both
+		err := a.closing.sweep(closed, a.closeAndExpire)
+		a.expiring.next = a.closing.next
+		return err
+	default:
+		if err := a.closing.sweep(closed, a.close); err != nil {
+			return err
+		}
+	}
+	return a.expiring.sweep(expired, a.expire)
+}
+
+func (a *Aggregate) closeAndExpire(s rows.Slot, key []byte, w Span) error {
+	if err := a.close(s, key, w); err != nil {
 		return err
 	}
-	if a.kind == Sliding { // new windows are made from their neighbours
-		closed -= a.size + 1
-	}
-	return a.expiring.sweep(min(closed, now-a.retention), a.expire)
+	return a.expire(s, key, w)
 }
 
 func (a *Aggregate) close(s rows.Slot, key []byte, w Span) error {

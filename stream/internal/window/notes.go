@@ -2,6 +2,7 @@ package window
 
 import (
 	"math"
+	"slices"
 
 	"github.com/weir/weir/internal/ordered"
 	"github.com/weir/weir/internal/store"
@@ -95,25 +96,31 @@ func (t *timeline) expect(time int64) { t.next = min(t.next, time) }
 // A visitor meets a row of a timeline, whose time and number are w's end and start.
 type visitor func(s rows.Slot, key []byte, w Span) error
 
-// sweep visits the rows up to and including a time, in order. Afterwards next is
-// the time of the row that follows them, unless nothing was due.
+// from returns the least key with a time.
+func (t *timeline) from(time int64) []byte {
+	return ordered.AppendInt64(slices.Clip(t.prefix), time)
+}
+
+// sweep visits the rows up to and including a time, in order. It looks for the row
+// after them only if there were none, so a dense timeline is read once for each
+// sweep, and a sparse one seldom.
 func (t *timeline) sweep(until int64, visit visitor) error {
 	if until < t.next {
 		return nil
 	}
-	r := store.Prefix(t.prefix)
-	r.From, t.next = ordered.AppendInt64(append([]byte{}, t.prefix...), t.next), rows.Never
-	return t.cache.Scan(r, func(s rows.Slot) (bool, error) {
+	r, found := store.Range{From: t.from(t.next), To: t.from(until + 1)}, false
+	t.next = until + 1
+	err := t.cache.ScanAll(r, func(s rows.Slot) error {
 		key, w, err := ByEnd.Cut(t.cache.Key(s)[len(t.prefix):])
-		if err != nil {
-			return false, &rows.Failure{Err: err}
+		if found = true; err != nil {
+			return &rows.Failure{Err: err}
 		}
-		if w.End > until {
-			t.next = w.End
-			return false, nil
-		}
-		return true, visit(s, key, w)
+		return visit(s, key, w)
 	})
+	if err == nil && !found {
+		_, err = t.first()
+	}
+	return err
 }
 
 // first returns the time of the next row, or rows.Never.
@@ -122,7 +129,7 @@ func (t *timeline) first() (int64, error) {
 		return rows.Never, nil
 	}
 	r := store.Prefix(t.prefix)
-	r.From, t.next = ordered.AppendInt64(append([]byte{}, t.prefix...), t.next), rows.Never
+	r.From, t.next = t.from(t.next), rows.Never
 	err := t.cache.Scan(r, func(s rows.Slot) (_ bool, err error) {
 		t.next, _, err = ordered.CutInt64(t.cache.Key(s)[len(t.prefix):])
 		return false, err
