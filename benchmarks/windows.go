@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/changelog"
+	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream"
 )
@@ -35,26 +36,34 @@ func runTumbling(ctx context.Context, e env) ([]result, error) {
 		"%% of the durable sum: %.1f against %.1f M events a second", millionsPerSecond(n, count), millionsPerSecond(n, sum))}, nil
 }
 
-var openWindowsSteps = steps{
-	"fill": func(ctx context.Context, e env) (sample, error) {
-		return withLog(e, func(log *changelog.Log) (sample, error) {
-			return sample{}, openWindowsEvents(e).fill(ctx, log, eventsTopic)
-		})
-	},
-	"few":  closeWindows(1),
-	"many": closeWindows(10),
-}
+var openWindowsSteps = steps{"fill": fillOpenWindows, "few": closeWindows(1), "many": closeWindows(10)}
 
 func openWindowsEvents(e env) events { return events{e.scaled(2_000_000), e.scaled(100_000)} }
 
+// fillOpenWindows writes events of which the last hundred are a day later, so that
+// the same windows close whatever the grace.
+func fillOpenWindows(ctx context.Context, e env) (sample, error) {
+	ev := openWindowsEvents(e)
+	return withLog(e, func(log *changelog.Log) (sample, error) {
+		return sample{}, fillTopic(ctx, log, eventsTopic, ev.count, func(i int, r *batch.Record) {
+			r.Key, r.Value, r.Time = appendEventKey(r.Key[:0], ev.key(i)), append(r.Value[:0], 1), ev.time(i)
+			if i >= ev.count-100 {
+				r.Time += (24 * time.Hour).Milliseconds()
+			}
+		})
+	})
+}
+
 // closeWindows emits the final counts of windows of a millisecond, which nearly
-// all have one event. The grace sets how many are open: factor times 20,000.
+// all have one event. The grace sets how many are open: factor times 100,000. That
+// is enough for them to outlive a commit. Far fewer would never reach the
+// changelog, and so would cost less for another reason.
 func closeWindows(factor int) func(context.Context, env) (sample, error) {
 	return func(ctx context.Context, e env) (sample, error) {
 		var outputs, closed atomic.Int64
 		var finals topology = func(e env, b *stream.Builder) func(context.Context, *stream.App) error {
-			windows := stream.Tumbling(time.Millisecond).Grace(time.Duration(factor*e.scaled(200)) * time.Millisecond)
-			counts := b.Stream(eventsTopic, serde.String(), serde.Int64()).GroupByKey().Window(windows).Count("counts")
+			windows := stream.Tumbling(time.Millisecond).Grace(time.Duration(factor*e.scaled(1000)) * time.Millisecond)
+			counts := b.Stream(eventsTopic, serde.String(), serde.Bytes()).GroupByKey().Window(windows).Count("counts")
 			counts.Final().ToStream().
 				Peek(func(_ stream.Windowed[string], n int64) {
 					outputs.Add(1)
@@ -73,11 +82,14 @@ func closeWindows(factor int) func(context.Context, env) (sample, error) {
 }
 
 func runOpenWindows(ctx context.Context, e env) ([]result, error) {
-	runs, err := race(ctx, e, "fill", "few", "many")
+	if _, err := e.child(ctx, "fill"); err != nil {
+		return nil, err
+	}
+	runs, err := e.interleave(3, func() (sample, error) { return e.child(ctx, "few") }, func() (sample, error) { return e.child(ctx, "many") })
 	if err != nil {
 		return nil, err
 	}
 	cost := func(s sample) float64 { return float64(s.Took.Nanoseconds()) / s.Values["outputs"] }
-	few, many := cost(runs[0]), cost(runs[1])
+	few, many := cost(runs[0].median()), cost(runs[1].median())
 	return []result{atMost("open-windows", many/few, 2, "times the cost of an output, with ten times the windows: %.0f against %.0f ns", many, few)}, nil
 }

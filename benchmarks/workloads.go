@@ -7,7 +7,7 @@ var workloads = []workload{
 	{"join", "a stream-table join, beside the durable sum", runJoin, joinSteps},
 	{"foreign-key", "a foreign-key join with ten times as many rows under each key", runForeignKey, nil},
 	{"tumbling", "a count in one-minute windows, beside the durable sum", runTumbling, tumblingSteps},
-	{"open-windows", "the cost of each final result, with 20,000 and 200,000 open windows", runOpenWindows, openWindowsSteps},
+	{"open-windows", "the cost of each final result, with 100,000 and 1 M open windows", runOpenWindows, openWindowsSteps},
 	{"churn", "the disk of a table whose rows keep beginning and ending", runChurn, nil},
 	{"compact", "compacting 1 GiB with 1 M keys, beside a two-pass MD5 map", runCompact, nil},
 	{"many-keys", "compacting 20 M keys within 64 MB", runManyKeys, manyKeysSteps},
