@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/status"
 )
 
 // ErrClosed is the error of a call on a closed log.
@@ -25,6 +26,7 @@ type Log struct {
 	options Options
 	catalog catalog
 	state   state
+	status  status.Registry
 	idle    chan driver.Writer // sent to under mu
 
 	mu       sync.Mutex
