@@ -53,7 +53,7 @@ func (g *group) add(tx *Tx) {
 	g.members++
 	for _, c := range tx.changes {
 		g.rows[c.table].Put(c.Key, c.Value, c.Time)
-		g.builder(tx.shard(c.table, c.Key).Partition()).Add(c.Time, c.Key, c.Value, nil)
+		g.builder(tx.shard(c.table, c.Key).Partition()).Add(c.Time, c.Key, c.Value, c.headers)
 	}
 	for _, r := range tx.appends {
 		g.builder(r.partition).Add(r.Time, r.Key, r.Value, r.Headers)

@@ -47,7 +47,7 @@ func (w *Writer) cursor() driver.Cursor {
 // reopen fences every earlier writer of the ID, the session's own included.
 func (w *Writer) reopen(ctx context.Context) error {
 	w.session.close()
-	writer, err := w.log.Driver().Writer(ctx, w.id)
+	writer, err := w.connect(ctx)
 	if err == nil {
 		w.session.writer = writer
 	}

@@ -31,6 +31,9 @@ type Tx struct {
 	// Time stamps the rows that are changed from now on. It starts as the
 	// present, in Unix milliseconds.
 	Time int64
+	// Headers go with the records of the rows that are changed from now on, and
+	// are not copied. A transaction of more than 8 MiB loses them.
+	Headers batch.Headers
 
 	writer   *Writer
 	ctx      context.Context
@@ -52,6 +55,7 @@ type Tx struct {
 type change struct {
 	table int
 	store.Row
+	headers batch.Headers
 }
 
 type rowName struct {
@@ -172,7 +176,7 @@ func (tx *Tx) change(table int, key, value []byte) error {
 	case tx.stage != nil:
 		tx.err = tx.stage.Put(tx.ctx, tx.shard(table, key), store.Row{Key: key, Value: value, Time: tx.Time})
 	default:
-		tx.changes = append(tx.changes, change{table, store.Row{Key: bytes.Clone(key), Value: bytes.Clone(value), Time: tx.Time}})
+		tx.changes = append(tx.changes, change{table, store.Row{Key: bytes.Clone(key), Value: bytes.Clone(value), Time: tx.Time}, tx.Headers})
 		tx.changeBytes += len(key) + len(value) + recordBytes
 	}
 	return tx.err

@@ -42,6 +42,9 @@ type Config struct {
 	// Tables are what transactions name by index. The first carries the
 	// writer's own cursor, so it should be the same at every start.
 	Tables []Table
+	// Connect, if not nil, opens the log's writer in place of ID, as a member of
+	// a group does. It must fence its earlier ones too.
+	Connect func(context.Context) (driver.Writer, error)
 	// Progress, if not nil, is told how much of the restore in Open is done.
 	Progress func(done, total int64)
 }
@@ -51,6 +54,7 @@ type Writer struct {
 	log     *core.Log
 	store   *store.Store
 	id      string
+	connect func(context.Context) (driver.Writer, error)
 	tables  []Table
 	shards  [][]*store.Shard // by table and partition
 	byTopic map[string]int   // indexes into tables
@@ -85,6 +89,9 @@ func Open(ctx context.Context, log *core.Log, c Config) (_ *Writer, err error) {
 		log: log, id: c.ID, tables: c.Tables, shards: make([][]*store.Shard, len(c.Tables)), byTopic: map[string]int{},
 		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
 		session: session{name: rand.Text()},
+	}
+	if w.connect = c.Connect; w.connect == nil {
+		w.connect = func(ctx context.Context) (driver.Writer, error) { return log.Driver().Writer(ctx, c.ID) }
 	}
 	if w.store, err = log.Store(); err != nil {
 		return nil, err
