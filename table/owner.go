@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/commit"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/expiry"
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/view"
 )
@@ -114,7 +115,8 @@ func (o *owner) open(ctx context.Context, name string, formats schema.Topic, c c
 		return err
 	}
 	if c.ttl > 0 {
-		o.work.Go(func() { o.expire(o.ctx, c.ttl) })
+		sweep := expiry.Sweep{Log: o.log, Writer: o.writer, Topic: o.topic, Age: c.ttl, Check: expiry.Rows(0)}
+		o.work.Go(func() { sweep.Run(o.ctx) })
 	}
 	return nil
 }
