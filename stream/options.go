@@ -30,8 +30,9 @@ const tablePlacingOption = "a plain table's partitioning"
 func KeySerde[K any](s serde.Serde[K]) Option { return Option{"KeySerde", s} }
 
 // ValueSerde encodes a step's values of type V, in its state and its
-// repartition topic. The default is [serde.MsgPack]. A step whose input and
-// result differ in type takes one for each.
+// repartition topic. The default is [serde.MsgPack], or for an interface type the
+// serde that it was read with. A step whose input and result differ in type takes
+// one for each.
 func ValueSerde[V any](s serde.Serde[V]) Option { return Option{"ValueSerde", s} }
 
 // Name names a step that has no name among its arguments: a table's state, or
@@ -120,6 +121,9 @@ func defaultKeys[K any]() serde.Serde[K] {
 // valueSerde returns the serde for values that stay inside the app.
 func valueSerde[V any](n node, o *options) serde.Serde[V] {
 	s := option[serde.Serde[V]](o, "ValueSerde", nil)
+	if s == nil {
+		s = carried[V](n)
+	}
 	if s == nil {
 		s = serde.MsgPack[V]()
 	}

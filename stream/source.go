@@ -141,6 +141,7 @@ type source[K, V any] struct {
 
 func newSource[K, V any](n node, want plan.Source, keys serde.Serde[K], values serde.Serde[V], o *options) *source[K, V] {
 	n.checkEdge(keys, values)
+	carry(n, values)
 	return &source[K, V]{node: n, keying: &keying[K]{keys, n.read(want, keys, o)}, values: values}
 }
 
@@ -148,6 +149,9 @@ func newSource[K, V any](n node, want plan.Source, keys serde.Serde[K], values s
 func (n node) read(want plan.Source, keys any, o *options) placing {
 	placing := option(o, tablePlacingOption, option(o, placingOption, murmur2).forKeys(keys))
 	want.From, want.Place = option(o, startOption, plan.Start{}), placing.place
+	if long, ok := keys.(interface{ Placed(key []byte) []byte }); ok { // the topic's keys hold more than is decoded
+		want.Place = func(key []byte, n int) int { return placing.place(long.Placed(key), n) }
+	}
 	n.Name = want.Topic
 	n.b.program().Read(n.Node, want)
 	return placing

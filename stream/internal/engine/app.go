@@ -38,6 +38,8 @@ type Program struct {
 	plan.Graph
 	// Handlers builds, for each source node, all that follows it in a task.
 	Handlers map[*plan.Node]func(*Task) Handler
+	// Carried holds, for a source node, the serdes that its values keep downstream.
+	Carried map[*plan.Node][]any
 
 	mu sync.Mutex // held while the graph is cut or sized
 }
