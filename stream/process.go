@@ -80,6 +80,10 @@ func (c *Context[K, V]) Now() time.Time { return c.scope.task.WallClock().Now() 
 // Headers are those of the record at hand.
 func (c *Context[K, V]) Headers() []changelog.Header { return decodeHeaders(c.scope.task.Headers) }
 
+// Partitions is how many partitions the step's input has. A task, and its rows
+// of each state, belong to one of them.
+func (c *Context[K, V]) Partitions() int { return c.scope.task.Partitions() }
+
 // SetTimer has the key's timer of that name fire once event time reaches at. It
 // replaces the one that the key had by that name. A timer fires before the record
 // that moved time past it.

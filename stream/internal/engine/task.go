@@ -61,6 +61,9 @@ func (t *Task) Context() context.Context { return t.ctx }
 // Partition is the task's number within its part.
 func (t *Task) Partition() int { return t.runner.partition }
 
+// Partitions is how many partitions the task's inputs have.
+func (t *Task) Partitions() int { return t.runner.part.Partitions }
+
 // Origin says where the record at hand was read. During a timer it is the zero
 // partition.
 func (t *Task) Origin() (p driver.Partition, offset int64) {
