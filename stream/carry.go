@@ -16,7 +16,7 @@ func carry[V any](source node, values serde.Serde[V]) {
 	var serdes []any
 	if holder, ok := values.(interface{ Carried() []any }); ok {
 		serdes = holder.Carried()
-	} else if reflect.TypeFor[V]().Kind() == reflect.Interface && values != nil && schema.Of(values).Shape.String() != string(schema.Any) {
+	} else if reflect.TypeFor[V]().Kind() == reflect.Interface && values != nil && schema.Of(values).Serde != schema.SerdeJSON {
 		serdes = []any{values}
 	}
 	p := source.b.program()
