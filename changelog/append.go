@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/placement"
+	"github.com/weir/weir/internal/telemetry"
 )
 
 // A Record is one entry of a topic.
@@ -45,6 +46,9 @@ type Header struct {
 // Append adds records to topics that exist, all or none. They are durable and
 // visible when it returns, and keep their order within each partition.
 // Concurrent appends share a sync. It keeps no reference to the records.
+//
+// If ctx is within a trace, each record that has no traceparent header gains
+// the W3C trace context.
 func (l *Log) Append(ctx context.Context, records ...Record) error {
 	return l.Commit(ctx, records)
 }
@@ -73,6 +77,7 @@ type outbox struct {
 
 func (l *Log) encode(ctx context.Context, records []Record) (appends []driver.Append, err error) {
 	now, limit := l.core().Clock().Now(), l.core().Driver().Traits().BatchBytes
+	traced := telemetry.Carrier(ctx)
 	outboxes := map[string]*outbox{}
 	var out *outbox
 	for i := range records {
@@ -96,7 +101,7 @@ func (l *Log) encode(ctx context.Context, records []Record) (appends []driver.Ap
 			out.builders[index] = &batch.Builder{Limit: limit}
 			appends = append(appends, driver.Append{Partition: driver.Partition{Topic: r.Topic, Index: index}})
 		}
-		r.addTo(out.builders[index], now)
+		r.addTo(out.builders[index], now, traced)
 	}
 	for i, a := range appends {
 		appends[i].Run = outboxes[a.Partition.Topic].builders[a.Partition.Index].Take(nil)
@@ -143,7 +148,7 @@ func (r *Record) size() int {
 	return size
 }
 
-func (r *Record) addTo(b *batch.Builder, at time.Time) {
+func (r *Record) addTo(b *batch.Builder, at time.Time, traced telemetry.TraceContext) {
 	if !r.Time.IsZero() {
 		at = r.Time
 	}
@@ -157,5 +162,5 @@ func (r *Record) addTo(b *batch.Builder, at time.Time) {
 	for _, h := range r.Headers {
 		headers = headers.With(h.Name, h.Value)
 	}
-	b.Add(at.UnixMilli(), r.Key, value, headers)
+	b.Add(at.UnixMilli(), r.Key, value, traced.Inject(headers))
 }

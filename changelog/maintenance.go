@@ -138,7 +138,7 @@ func (c *cleaned) Unwrap() driver.Driver { return c.Driver }
 func startCleaning(d *embedded.Log, o core.Options) (*Log, error) {
 	wrapper := &cleaned{Driver: d}
 	log := core.New(wrapper, o)
-	c, err := cleaning.New(d, localState{log}, o)
+	c, err := cleaning.New(d, localState{log}, log.Telemetry(), o)
 	if err == nil {
 		wrapper.cleaner = c
 		_, err = log.Attach("the cleaner", c.Close)
@@ -146,6 +146,7 @@ func startCleaning(d *embedded.Log, o core.Options) (*Log, error) {
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
+	log.Observe("the compactor's metrics", func() (func() error, error) { return log.Telemetry().ObserveCompactor(o.Clock, c.Levels) })
 	if o.ReadOnly {
 		return (*Log)(log), nil
 	}

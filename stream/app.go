@@ -99,7 +99,10 @@ type Stats struct {
 }
 
 // Stats returns the counts so far.
-func (a *App) Stats() Stats { return Stats(a.engine().Counters()) }
+func (a *App) Stats() Stats {
+	c := a.engine().Counters()
+	return Stats{Processed: c.Processed, Written: c.Written, Null: c.Null, Late: c.Late, Skipped: c.Skipped, Restored: c.Restored}
+}
 
 // A RecordError is the failure of a serde or a step on one record. A panic is
 // one too.

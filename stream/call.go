@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/stream/internal/engine"
 )
 
@@ -120,7 +121,7 @@ func (p *callPolicy) handler(t *engine.Task, try attempt) engine.Handler {
 			if before != nil {
 				<-before.done
 			}
-			c.pass, c.err = p.run(t.Context(), slots, r, try)
+			c.pass, c.err = p.run(telemetry.Extract(t.Context(), r.Headers), slots, r, try)
 			close(c.done)
 			done()
 		})

@@ -68,8 +68,9 @@ func (c *Context[K, V]) Emit(key K, value V) {
 	}
 }
 
-// Context ends when the task is revoked or closed.
-func (c *Context[K, V]) Context() context.Context { return c.scope.task.Context() }
+// Context ends when the task is revoked or closed. It is within the trace of the
+// record at hand, if that has one.
+func (c *Context[K, V]) Context() context.Context { return c.scope.task.RecordContext() }
 
 // Time is the event time of the record at hand, or when the timer was due.
 func (c *Context[K, V]) Time() time.Time { return time.UnixMilli(c.scope.task.Time).UTC() }

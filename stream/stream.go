@@ -100,7 +100,7 @@ func (s Stream[K, V]) FlatMapValues[V2 any](f func(K, V) []V2) Stream[K, V2] {
 func (s Stream[K, V]) TryMapValues[V2 any](f func(context.Context, K, V) (V2, error)) Stream[K, V2] {
 	out := step(s.port, "TryMapValues", func(t *engine.Task, next emit[K, V2]) emit[K, V] {
 		return func(k K, v V) error {
-			v2, err := f(t.Context(), k, v)
+			v2, err := f(t.RecordContext(), k, v)
 			if err != nil {
 				return err
 			}
@@ -116,7 +116,7 @@ func (s Stream[K, V]) TryMapValues[V2 any](f func(context.Context, K, V) (V2, er
 func (s Stream[K, V]) TryMap[K2, V2 any](f func(context.Context, K, V) (K2, V2, error)) Stream[K2, V2] {
 	out := step(s.port, "TryMap", func(t *engine.Task, next emit[K2, V2]) emit[K, V] {
 		return func(k K, v V) error {
-			k2, v2, err := f(t.Context(), k, v)
+			k2, v2, err := f(t.RecordContext(), k, v)
 			if err != nil {
 				return err
 			}

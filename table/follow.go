@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/status"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/serde"
@@ -59,6 +60,8 @@ type follower struct {
 	log    *core.Log
 	source *view.Source
 	shards []*store.Shard
+	name   string // among all that is on its log
+	unlist func() // takes it out of the log's status
 }
 
 // followers numbers the followers, each of which needs a name of its own on its log.
@@ -72,8 +75,8 @@ func openFollower(ctx context.Context, log *core.Log, name string, formats schem
 	if len(c.settings) > 0 {
 		return nil, errors.New("the option Settings is for Open")
 	}
-	f := &follower{log: log}
-	ctx, opened, err := f.begin(ctx, log, fmt.Sprintf("follower %d of topic %q", followers.Add(1), name), f.close)
+	f := &follower{log: log, name: fmt.Sprintf("follower %d of topic %q", followers.Add(1), name), unlist: func() {}}
+	ctx, opened, err := f.begin(ctx, log, f.name, f.close)
 	if err != nil {
 		return nil, err
 	}
@@ -113,9 +116,18 @@ func (f *follower) open(ctx context.Context, name string, formats schema.Topic, 
 		}
 		f.shards = append(f.shards, sh)
 	}
+	var restored atomic.Bool
+	f.unlist = f.log.Status().Add(f.name, func(s *status.Snapshot) {
+		health := status.HealthOf(status.Restoring, unlessClosed(context.Cause(f.ctx)))
+		if restored.Load() && health.State == status.Restoring {
+			health.State = status.Running
+		}
+		s.Tables = append(s.Tables, store.Describe(status.Table{Name: name, Topic: name, Kind: status.Followed, Health: health}, f.shards))
+	})
 	if err := store.RestoreAll(ctx, f.shards, c.progress); err != nil {
 		return err
 	}
+	restored.Store(true)
 	source := c.source(topic, f.log.Clock())
 	source.Anywhere = true // its writers may place keys in any way
 	f.source = view.NewSource(source)
@@ -177,6 +189,7 @@ func (f *follower) wait(ctx context.Context) error {
 
 func (f *follower) close() error {
 	f.end(func() {
+		f.unlist()
 		for _, sh := range f.shards {
 			sh.Release()
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/expiry"
 	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/internal/view"
 )
 
@@ -28,7 +29,7 @@ type lifetime struct {
 // begin returns the context of the opening, and a function to call when that
 // is over. The log calls closeIt when it closes.
 func (l *lifetime) begin(ctx context.Context, log *core.Log, name string, closeIt func() error) (opening context.Context, opened func(), err error) {
-	l.ctx, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	l.ctx, l.cancel = context.WithCancelCause(telemetry.Detach(context.WithoutCancel(ctx)))
 	l.work.Add(1)
 	if l.detach, err = log.Attach(name, closeIt); err != nil {
 		l.cancel(err)

@@ -30,6 +30,7 @@ import (
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/status"
 )
 
 // ErrStale is wrapped by the error of a copier that needs a new snapshot, and
@@ -64,8 +65,11 @@ type copier struct {
 	wakePinger, wakeWatcher chan struct{}
 	waiters                 atomic.Int32
 
+	lag    lag
+	unlist func() // takes the copier out of the log's status
+
 	statusMu sync.Mutex
-	status   status
+	status   standing
 	changed  chan struct{} // closed and replaced when status changes
 }
 
@@ -89,6 +93,7 @@ func Start(ctx context.Context, log *changelog.Log, config Config) (*Copier, err
 	}
 	running, stop := context.WithCancelCause(context.Background())
 	c.stop = stop
+	c.lag.state, c.lag.latest.at = status.Starting, j.log.Clock().Now()
 	detach, err := j.log.Attach(j.attachment(), c.close)
 	if err != nil {
 		stop(err)
@@ -109,6 +114,7 @@ func Start(ctx context.Context, log *changelog.Log, config Config) (*Copier, err
 		finish(errClosed)
 		return nil, err
 	}
+	c.unlist = j.log.Status().Add(j.attachment(), c.report)
 	go func() { finish(c.run(running)) }()
 	return &Copier{c}, nil
 }
@@ -190,6 +196,9 @@ func (c *Copier) Close() error { return c.copier.close() }
 func (c *copier) close() error {
 	c.stop(errClosed)
 	<-c.done
+	if c.unlist != nil { // or else it never started
+		c.unlist()
+	}
 	return c.failure()
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/cdc/internal/catalog"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/status"
 )
 
 // A session is one connection's worth of copying. It trusts nothing but the
@@ -130,6 +131,7 @@ func (s *session) run(ctx context.Context) (err error) {
 	}
 	var at LSN
 	if len(stale) > 0 {
+		s.lag.enter(status.Restoring)
 		if at, err = s.snapshot(ctx, stale); err != nil {
 			return err
 		}

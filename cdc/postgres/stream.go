@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/cdc/internal/pgoutput"
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/status"
 )
 
 const (
@@ -164,7 +165,8 @@ func (f *follower) settle(ctx context.Context, urgent bool) error {
 func (f *follower) announce() {
 	f.failures = 0
 	clear(f.doubts)
-	f.update(func(s *status) { s.position = f.position })
+	f.lag.enter(status.Running)
+	f.update(func(s *standing) { s.position = f.position })
 }
 
 // ping keeps the server from giving up while the follower is busy, with a large
@@ -201,6 +203,9 @@ func (f *follower) watch(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := f.sight(ctx, f.conn); err != nil {
+			return err
+		}
 		tables, err := f.readTables(ctx, f.conn)
 		if err != nil && tables != nil {
 			return fmt.Errorf("%w: %w", errAgain, err) // the next session withdraws it, and stops
@@ -220,7 +225,7 @@ func (f *follower) watch(ctx context.Context) error {
 		}
 		stored = true
 		if asked > answered {
-			f.update(func(s *status) { s.answered, s.target = asked, target })
+			f.update(func(s *standing) { s.answered, s.target = asked, target })
 			driver.Signal(f.wakePinger)
 		}
 		if err := f.pause(ctx, catalogInterval, f.wakeWatcher); err != nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/weir/weir/table"
 )
 
-// A status is what callers wait on.
-type status struct {
+// A standing is what callers wait on.
+type standing struct {
 	position LSN // of all the copies; zero until each has its snapshot
 	// Each CatchUp is a request. To answer it, the watcher finds where the WAL
 	// ends, which is target, and then that no DDL has left a copy stale.
@@ -20,7 +20,7 @@ type status struct {
 	target          LSN
 }
 
-func (c *copier) update(change func(*status)) {
+func (c *copier) update(change func(*standing)) {
 	c.statusMu.Lock()
 	defer c.statusMu.Unlock()
 	change(&c.status)
@@ -28,7 +28,7 @@ func (c *copier) update(change func(*status)) {
 	c.changed = make(chan struct{})
 }
 
-func (c *copier) current() (status, <-chan struct{}) {
+func (c *copier) current() (standing, <-chan struct{}) {
 	c.statusMu.Lock()
 	defer c.statusMu.Unlock()
 	return c.status, c.changed
@@ -40,14 +40,14 @@ func (c *copier) requests() (asked, answered int64) {
 }
 
 // await returns the first status that ready accepts.
-func (c *copier) await(ctx context.Context, ready func(status) bool) (status, error) {
+func (c *copier) await(ctx context.Context, ready func(standing) bool) (standing, error) {
 	c.waiters.Add(1)
 	defer c.waiters.Add(-1)
 	driver.Signal(c.wakePinger)
 	for {
 		select {
 		case <-c.done:
-			return status{}, c.err
+			return standing{}, c.err
 		default:
 		}
 		s, changed := c.current()
@@ -80,7 +80,7 @@ func (c *Copier) Position() LSN {
 // stage in turn has caught up with them. After a commit in the source,
 // pg_current_wal_lsn() gives a position that covers it.
 func (c *Copier) WaitFor(ctx context.Context, lsn LSN, stages ...Stage) error {
-	_, err := c.copier.await(ctx, func(s status) bool { return s.position >= max(lsn, 1) })
+	_, err := c.copier.await(ctx, func(s standing) bool { return s.position >= max(lsn, 1) })
 	for i := 0; i < len(stages) && err == nil; i++ {
 		err = stages[i].CatchUp(ctx)
 	}
@@ -91,12 +91,12 @@ func (c *Copier) WaitFor(ctx context.Context, lsn LSN, stages ...Stage) error {
 // covers DDL: a copy that has gone stale is replaced before it returns.
 func (c *Copier) CatchUp(ctx context.Context, stages ...Stage) error {
 	var request int64
-	c.copier.update(func(s *status) {
+	c.copier.update(func(s *standing) {
 		s.asked++
 		request = s.asked
 	})
 	driver.Signal(c.copier.wakeWatcher)
-	s, err := c.copier.await(ctx, func(s status) bool { return s.answered >= request })
+	s, err := c.copier.await(ctx, func(s standing) bool { return s.answered >= request })
 	if err != nil {
 		return err
 	}

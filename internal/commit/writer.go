@@ -17,12 +17,14 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/internal/view"
 )
 
@@ -65,6 +67,9 @@ type Writer struct {
 	done      chan struct{} // closed when the committer has ended
 	cancel    context.CancelCauseFunc
 	closeOnce sync.Once
+	opened    atomic.Bool
+
+	unlist func() // takes the tables out of the log's status
 
 	session session // the committer's
 
@@ -88,7 +93,7 @@ func Open(ctx context.Context, log *core.Log, c Config) (_ *Writer, err error) {
 	w := &Writer{
 		log: log, id: c.ID, tables: c.Tables, shards: make([][]*store.Shard, len(c.Tables)), byTopic: map[string]int{},
 		turn: make(chan struct{}, 1), wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
-		session: session{name: rand.Text()},
+		session: session{name: rand.Text()}, unlist: func() {},
 	}
 	if w.connect = c.Connect; w.connect == nil {
 		w.connect = func(ctx context.Context) (driver.Writer, error) { return log.Driver().Writer(ctx, c.ID) }
@@ -111,14 +116,16 @@ func Open(ctx context.Context, log *core.Log, c Config) (_ *Writer, err error) {
 			w.shards[i] = append(w.shards[i], sh)
 		}
 	}
+	w.unlist = log.Status().Add("writer "+c.ID, w.report)
 	if err := w.claim(ctx); err != nil {
 		return nil, err
 	}
 	if err := w.restore(ctx, c.Progress); err != nil {
 		return nil, err
 	}
-	background, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	background, cancel := context.WithCancelCause(telemetry.Detach(context.WithoutCancel(ctx)))
 	w.cancel = cancel
+	w.opened.Store(true)
 	go w.run(background)
 	return w, nil
 }
@@ -144,6 +151,7 @@ func (w *Writer) restore(ctx context.Context, progress func(done, total int64)) 
 }
 
 func (w *Writer) release() {
+	w.unlist()
 	w.session.close()
 	for _, shards := range w.shards {
 		for _, sh := range shards {

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/status"
+	"github.com/weir/weir/internal/telemetry"
 )
 
 // ErrClosed is the error of a call on a closed log.
@@ -26,8 +27,10 @@ type Log struct {
 	options Options
 	catalog catalog
 	state   state
-	status  status.Registry
 	idle    chan driver.Writer // sent to under mu
+
+	status    status.Registry
+	telemetry *telemetry.Telemetry
 
 	mu       sync.Mutex
 	attached []*attachment // oldest first
@@ -46,7 +49,16 @@ func New(d driver.Driver, o Options) *Log {
 	if o.Wrap != nil {
 		d = o.Wrap(d)
 	}
-	return &Log{driver: d, options: o, idle: make(chan driver.Writer, maxIdleWriters), catalog: catalog{turn: make(chan struct{}, 1)}}
+	t, err := telemetry.New(o.Meters, o.Tracers, d.Traits())
+	if err != nil {
+		o.Logger.Warn("some metrics will be missing", "cause", err)
+	}
+	l := &Log{
+		driver: t.Watch(d, o.Clock), options: o, telemetry: t,
+		idle: make(chan driver.Writer, maxIdleWriters), catalog: catalog{turn: make(chan struct{}, 1)},
+	}
+	l.Observe("the metrics", func() (func() error, error) { return t.ObserveStatus(o.Clock, l.Snapshot) })
+	return l
 }
 
 // Driver returns the driver.

@@ -6,6 +6,9 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/store"
@@ -21,6 +24,9 @@ type Options struct {
 	MemoryBudget int64
 	StateDir     string // if empty, state is disposable
 	ReadOnly     bool
+
+	Meters  metric.MeterProvider // may be nil, as may Tracers
+	Tracers trace.TracerProvider
 
 	// The cleaner's. It fills in their defaults itself.
 	ManualCleaning bool

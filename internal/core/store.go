@@ -31,7 +31,7 @@ func (l *Log) Store() (_ *store.Store, err error) {
 	}
 	o := store.Options{
 		Dir: l.options.StateDir, FS: l.options.FS, Driver: l.driver,
-		Budget: l.options.MemoryBudget, Clock: l.options.Clock, Logger: l.options.Logger,
+		Budget: l.options.MemoryBudget, Clock: l.options.Clock, Logger: l.options.Logger, Restoring: l.telemetry.Restore,
 	}
 	switch {
 	case o.Dir != "" && !l.driver.Traits().ReadOnly:

@@ -63,6 +63,17 @@ type Counters struct {
 	Restored     int64 `json:"restored"`      // replayed from changelogs
 }
 
+// Add adds other counts.
+func (c *Counters) Add(o Counters) {
+	c.Processed += o.Processed
+	c.Written += o.Written
+	c.Null += o.Null
+	c.Late += o.Late
+	c.Skipped += o.Skipped
+	c.DeadLettered += o.DeadLettered
+	c.Restored += o.Restored
+}
+
 // A Topology is an app's graph. It is shared between snapshots, and must not be changed.
 type Topology struct {
 	Parts []Part `json:"parts"`
@@ -167,8 +178,11 @@ type Partition struct {
 	Partition int   `json:"partition"`
 	Standby   bool  `json:"standby,omitempty"`
 	Position  int64 `json:"position"` // the next offset in the changelog
-	Rows      int64 `json:"rows"`     // an estimate
-	Bytes     int64 `json:"bytes"`    // on disk and in memory, an estimate
+	// Rows, and the Bytes of their keys and values, are as last counted. A large
+	// table is counted less often, and Counted is false before the first time.
+	Counted bool  `json:"counted"`
+	Rows    int64 `json:"rows"`
+	Bytes   int64 `json:"bytes"`
 	// A hit is a read of a row that was answered from memory.
 	CacheHits   int64   `json:"cache_hits"`
 	CacheMisses int64   `json:"cache_misses"`
@@ -180,6 +194,17 @@ type Restore struct {
 	Active bool  `json:"active"`
 	Done   int64 `json:"done"`
 	Total  int64 `json:"total"`
+}
+
+// Share is how much is done, from 0 to 1.
+func (r Restore) Share() float64 {
+	switch {
+	case r.Total > 0:
+		return float64(r.Done) / float64(r.Total)
+	case r.Active:
+		return 0
+	}
+	return 1
 }
 
 // A Copy is tables that are kept equal to those of a database. It is Restoring

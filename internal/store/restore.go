@@ -23,6 +23,7 @@ type reading struct {
 	forever  bool
 	healer   bool // whether this is the reading that others wait for, after damage
 	progress func(done, total int64)
+	watch    *restoreWatch // may be nil
 }
 
 // Restore brings the shard up to its changelog's committed end, from wherever
@@ -101,8 +102,12 @@ func expectedOffsets(ctx context.Context, shards []*Shard) (lacks []int64, err e
 	return lacks, nil
 }
 
-func (r reading) run(ctx context.Context) error {
+func (r reading) run(ctx context.Context) (err error) {
 	sh := r.shard
+	if !r.forever || !sh.restored() { // following on from a restore is not another
+		r.watch = watchRestore(ctx, sh)
+	}
+	defer func() { r.watch.end(err) }()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(sh.store.ctx, func() { cancel(context.Cause(sh.store.ctx)) })()
@@ -167,8 +172,9 @@ func (r reading) read(ctx context.Context) error {
 			return err
 		}
 		at = reader.Position()
-		if r.progress != nil {
-			r.progress(min(at.Offset, end)-start, end-start)
+		done, total := min(at.Offset, end)-start, end-start
+		if r.watch.reach(done, total); r.progress != nil {
+			r.progress(done, total)
 		}
 		if !r.forever && at.Offset >= end {
 			return nil

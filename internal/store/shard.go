@@ -42,6 +42,7 @@ type Shard struct {
 	erasures   int64           // how many of its topic's erasures it has been through
 	filter     filterState
 	watchers   []*Watcher
+	figures    figures
 }
 
 // Partition is the partition that the shard is a copy of.
@@ -57,6 +58,9 @@ func (sh *Shard) Position() driver.Position {
 // Release ends this use of the shard. Its rows stay, for a warm start, unless
 // it is a scratch shard.
 func (sh *Shard) Release() {
+	sh.mu.Lock()
+	sh.figures.restored = false
+	sh.mu.Unlock()
 	sh.inUse.Store(false)
 	if sh.scratch {
 		_ = sh.store.drop(sh.store.ctx, []*Shard{sh}, discarded) // or else the next Open drops it
@@ -159,12 +163,14 @@ func (sh *Shard) get(ctx context.Context, key, buf []byte) (Row, bool, error) {
 		row, ok = sh.flushing.Get(key, hash)
 	}
 	if ok || sh.rows == 0 || !sh.filter.current.mayHave(hash) {
+		sh.figures.hits++
 		sh.mu.Unlock()
 		if row.Value == nil {
 			return Row{}, false, nil
 		}
 		return Row{Key: key, Value: append(buf, row.Value...), Time: row.Time}, true, nil
 	}
+	sh.figures.misses++
 	it, err := sh.store.disk.Acquire()
 	sh.mu.Unlock()
 	if err != nil {

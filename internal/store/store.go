@@ -47,6 +47,8 @@ type Options struct {
 	Budget int64 // in bytes; zero means DefaultBudget
 	Clock  clock.Clock
 	Logger *slog.Logger
+	// Restoring, if not nil, is told when a restore begins, and how it ends.
+	Restoring func(context.Context, driver.Partition) (end func(offsets int64, err error))
 }
 
 // A Store is the local state of one log.
@@ -57,6 +59,9 @@ type Store struct {
 	logger *slog.Logger
 	disk   *disk.Disk
 	budget budget
+	census census
+
+	restoring func(context.Context, driver.Partition) func(int64, error) // may be nil
 
 	ctx       context.Context // ends at Close
 	stop      context.CancelCauseFunc
@@ -86,7 +91,7 @@ type name struct {
 // Open opens the store in a folder. It drops what came from another log.
 func Open(o Options) (*Store, error) {
 	s := &Store{
-		driver: o.Driver, traits: o.Driver.Traits(),
+		driver: o.Driver, traits: o.Driver.Traits(), restoring: o.Restoring,
 		clock:  cmp.Or[clock.Clock](o.Clock, clock.System{}),
 		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		wake:   make(chan struct{}, 1), writing: newToken(), erasing: newToken(),

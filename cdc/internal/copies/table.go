@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/status"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/store/layer"
 	"github.com/weir/weir/internal/view"
@@ -18,8 +19,9 @@ type Table struct {
 	topic    driver.Topic
 	source   *view.Source
 	parts    []part
-	readable bool  // whether the shards are open, and recent is kept
-	closed   error // guarded by the writer's turn
+	readable bool   // whether the shards are open, and recent is kept
+	unlist   func() // takes it out of the log's status; nil until its shards are open
+	closed   error  // guarded by the writer's turn
 }
 
 // A part is one partition of a table, with its changes since the last commit.
@@ -133,7 +135,20 @@ func (t *Table) Source(ctx context.Context) (*view.Source, error) {
 			err = p.open(ctx, s)
 		}
 	}
+	if err == nil && t.unlist == nil {
+		t.unlist = t.writer.log.Status().Add("copy "+t.topic.Name, t.report)
+	}
 	return t.source, err
+}
+
+// report adds the table to a snapshot. Its shards are all open.
+func (t *Table) report(s *status.Snapshot) {
+	shards := make([]*store.Shard, len(t.parts))
+	for i := range t.parts {
+		shards[i] = t.parts[i].shard
+	}
+	table := status.Table{Name: t.topic.Name, Topic: t.topic.Name, Kind: status.Written, Health: status.Health{State: status.Running}}
+	s.Tables = append(s.Tables, store.Describe(table, shards))
 }
 
 func (p *part) open(ctx context.Context, s *store.Store) error {
@@ -205,6 +220,9 @@ func (t *Table) restore(ctx context.Context) error {
 func (t *Table) close(cause error) {
 	t.closed = fmt.Errorf("the copy in topic %q is no longer kept: %w", t.topic.Name, cause)
 	t.source.Fail(t.closed)
+	if t.unlist != nil {
+		t.unlist()
+	}
 	for i := range t.parts {
 		if shard := t.parts[i].shard; shard != nil {
 			shard.Release()

@@ -26,6 +26,7 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/segment"
+	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/internal/vfs"
 )
 
@@ -48,15 +49,16 @@ type State interface {
 
 // A Cleaner looks after the partitions of one log.
 type Cleaner struct {
-	log      *embedded.Log
-	local    State
-	fs       vfs.FS
-	clock    clock.Clock
-	logger   *slog.Logger
-	readOnly bool
-	memory   int64 // of each workspace
-	maxHold  time.Duration
-	throttle throttle
+	log       *embedded.Log
+	local     State
+	fs        vfs.FS
+	clock     clock.Clock
+	logger    *slog.Logger
+	telemetry *telemetry.Telemetry
+	readOnly  bool
+	memory    int64 // of each workspace
+	maxHold   time.Duration
+	throttle  throttle
 
 	pool    chan *workspace // the idle ones; taken after a claim, never before
 	erasing chan struct{}   // held through an erasure; taken before a claim
@@ -73,7 +75,7 @@ type Cleaner struct {
 
 // New returns a cleaner that works only when asked, until [Cleaner.Background]. o has
 // been filled.
-func New(log *embedded.Log, local State, o core.Options) (*Cleaner, error) {
+func New(log *embedded.Log, local State, t *telemetry.Telemetry, o core.Options) (*Cleaner, error) {
 	switch {
 	case o.Cleaners < 0 || o.Cleaners > maxCleaners:
 		return nil, fmt.Errorf("there cannot be %d cleaners: ask for 1 to %d", o.Cleaners, maxCleaners)
@@ -82,7 +84,7 @@ func New(log *embedded.Log, local State, o core.Options) (*Cleaner, error) {
 	}
 	cleaners := cmp.Or(o.Cleaners, 1)
 	c := &Cleaner{
-		log: log, local: local, fs: log.FS(), clock: o.Clock, logger: o.Logger, readOnly: o.ReadOnly,
+		log: log, local: local, fs: log.FS(), clock: o.Clock, logger: o.Logger, telemetry: t, readOnly: o.ReadOnly,
 		memory:   cmp.Or(o.CleanerMemory, o.MemoryBudget/budgetShare) / int64(cleaners),
 		maxHold:  cmp.Or(o.TombstoneHold, defaultHoldCap),
 		throttle: throttle{clock: o.Clock, rate: o.CleanerRate},

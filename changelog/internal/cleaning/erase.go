@@ -199,10 +199,11 @@ func (c *Cleaner) finishErasure(ctx context.Context, t driver.Topic) error {
 }
 
 // erase rewrites the segments for the erasure recorded at from.
-func (j *job) erase(ctx context.Context, from int64) error {
+func (j *job) erase(ctx context.Context, from int64) (err error) {
+	defer j.measure(ctx, "erase")(&err)
 	started, before := j.clock.Now(), *j.work
 	sv, end := erased{j, map[string]int64{}}, from
-	err := j.scanRecords(ctx, from, func(r *batch.Record) {
+	err = j.scanRecords(ctx, from, func(r *batch.Record) {
 		if r.Offset < from || r.Value != nil || r.Key == nil {
 			return
 		}

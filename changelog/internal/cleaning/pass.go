@@ -23,7 +23,7 @@ type pass struct {
 
 // compact makes one pass over the dirty section below goal, or as much of it as
 // the key map takes.
-func (j *job) compact(ctx context.Context, goal int64) error {
+func (j *job) compact(ctx context.Context, goal int64) (err error) {
 	started, before := j.clock.Now(), *j.work
 	if err := j.rollBelow(ctx, goal); err != nil {
 		return err
@@ -32,6 +32,7 @@ func (j *job) compact(ctx context.Context, goal int64) error {
 	if to = min(to, goal); !j.Settings.Compact || from >= to {
 		return nil
 	}
+	defer j.measure(ctx, "compact")(&err)
 	p := &pass{sweep: j.newSweep(), from: from, to: to, free: j.free()}
 	if err := p.mapKeys(ctx); err != nil {
 		return err
@@ -49,12 +50,13 @@ func (j *job) compact(ctx context.Context, goal int64) error {
 
 // expire removes the free tombstones of the clean section. No older record of
 // their keys is left, so it needs no map, and reads only where they lie.
-func (j *job) expire(ctx context.Context) error {
+func (j *job) expire(ctx context.Context) (err error) {
 	started, before := j.clock.Now(), *j.work
 	from, to := j.freeCohorts()
 	if !j.Settings.Compact || from >= to {
 		return nil
 	}
+	defer j.measure(ctx, "expire")(&err)
 	p := &pass{sweep: j.newSweep(), from: to, to: to, free: j.free(), census: newCensus(j.Cohorts, from, to)}
 	j.keys.Reset(0, 0)
 	if err := p.run(ctx, j.overlapping(from, to), p); err != nil {
@@ -185,7 +187,7 @@ func (p *pass) spares(offset int64) bool {
 
 // retire raises the partition's start to what retention leaves, and removes the
 // segments below it. With trim, it also cuts into one that the start lies in.
-func (j *job) retire(ctx context.Context, trim bool) error {
+func (j *job) retire(ctx context.Context, trim bool) (err error) {
 	started, before := j.clock.Now(), *j.work
 	start, _ := j.retained()
 	if trim || j.active().Next <= start {
@@ -200,6 +202,7 @@ func (j *job) retire(ctx context.Context, trim bool) error {
 	if len(gone) == 0 {
 		return nil
 	}
+	defer j.measure(ctx, "delete")(&err)
 	s := j.newSweep()
 	s.start = start
 	s.state.Cohorts = cohortsFrom(j.Cohorts, start)

@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/internal/vfs"
 )
 
@@ -68,7 +69,8 @@ func openRig(t *testing.T, mem *vfs.Mem, o core.Options) *rig {
 	var err error
 	r.log, err = embedded.Open("log", embedded.Options{FS: o.FS, Clock: o.Clock, Logger: o.Logger, ReadOnly: o.ReadOnly})
 	r.check(err)
-	r.cleaner, err = New(r.log, noState{}, o)
+	unwatched, _ := telemetry.New(nil, nil, driver.Traits{})
+	r.cleaner, err = New(r.log, noState{}, unwatched, o)
 	r.check(err)
 	t.Cleanup(r.close)
 	return r

@@ -156,6 +156,7 @@ func (j *job) report(ctx context.Context, err error) error {
 	state := j.Cleaning
 	state.Failure, state.Failed = "", 0
 	if err != nil {
+		j.telemetry.CleaningFailed(ctx, j.partition.Name())
 		state.Failure, state.Failed = err.Error(), j.now
 		if state.Failure != j.Failure {
 			j.logger.ErrorContext(ctx, "a partition cannot be cleaned", "partition", j.partition.Name(), "error", err)

@@ -292,13 +292,23 @@ func (d *Disk) classify(err error) error {
 	return d.Fail(err)
 }
 
-// logger keeps Pebble from printing, and from exiting.
+// logger gives Pebble's messages to slog, and keeps it from exiting.
 type logger struct{ disk *Disk }
 
-func (logger) Infof(string, ...any) {}
+func (l logger) Infof(format string, args ...any) { l.log(slog.LevelDebug, format, args) }
 
 func (l logger) Errorf(format string, args ...any) {
-	l.disk.Logger.Debug("Pebble: " + fmt.Sprintf(format, args...))
+	level := slog.LevelWarn
+	if l.disk.Err() != nil || l.disk.Damaged() { // the cause has been told, and these are its echoes
+		level = slog.LevelDebug
+	}
+	l.log(level, format, args)
+}
+
+func (l logger) log(level slog.Level, format string, args []any) {
+	if ctx := context.Background(); l.disk.Logger.Enabled(ctx, level) {
+		l.disk.Logger.Log(ctx, level, fmt.Sprintf(format, args...), "from", "pebble")
+	}
 }
 
 func (l logger) Fatalf(format string, args ...any) { _ = l.disk.Fail(fmt.Errorf(format, args...)) }

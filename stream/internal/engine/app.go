@@ -28,6 +28,7 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/stream/internal/plan"
 	"github.com/weir/weir/stream/internal/upgrade"
@@ -93,11 +94,6 @@ type Config struct {
 	Progress func(table string, partition int, done, total int64)
 }
 
-// Counters count what this process has committed.
-type Counters struct {
-	Processed, Written, Null, Late, Skipped, Restored int64
-}
-
 // An App is a running program.
 type App struct {
 	name    string  // of its cursors and its group
@@ -126,6 +122,9 @@ type App struct {
 	background sync.WaitGroup
 	done       chan struct{} // closed once everything has stopped
 	detach     func()
+	unlist     func() // takes the app out of the log's status
+
+	countDropped func(context.Context, Counters)
 
 	mu       sync.Mutex
 	counters Counters
@@ -151,7 +150,8 @@ func start(ctx context.Context, log *core.Log, p *Program, config Config, r *rep
 	if r != nil {
 		a.name, a.replay, a.driver = r.name, r, r
 	}
-	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	a.ctx, a.cancel = context.WithCancelCause(telemetry.Detach(context.WithoutCancel(ctx)))
+	a.countDropped = log.Telemetry().Dropped(a.ctx, a.name)
 	a.surveys.init(a)
 	a.crew.init(a)
 	var err error
@@ -167,6 +167,7 @@ func start(ctx context.Context, log *core.Log, p *Program, config Config, r *rep
 		close(a.done)
 		return nil, fmt.Errorf("app %q: %w", p.App, err)
 	}
+	a.unlist = log.Status().Add("app "+a.name, a.report())
 	a.followGlobals()
 	a.background.Go(a.surveys.run)
 	a.background.Go(a.purgeConsumed)
@@ -228,6 +229,9 @@ func (a *App) Wait(ctx context.Context) error {
 func (a *App) Close() error {
 	a.cancel(driver.ErrClosed)
 	<-a.done
+	if a.unlist != nil { // or else it never started
+		a.unlist()
+	}
 	return a.err()
 }
 
@@ -285,25 +289,6 @@ func (a *App) Settle(ctx context.Context) error {
 
 // View returns the source of a store's queries, or nil if it has none.
 func (a *App) View(s *plan.Store) *view.Source { return a.views[s] }
-
-// Counters returns the counts so far.
-func (a *App) Counters() Counters {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.counters
-}
-
-func (a *App) count(c Counters) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	total := &a.counters
-	total.Processed += c.Processed
-	total.Written += c.Written
-	total.Null += c.Null
-	total.Late += c.Late
-	total.Skipped += c.Skipped
-	total.Restored += c.Restored
-}
 
 // stopping reports whether err is only the echo of ctx having ended.
 func stopping(ctx context.Context, err error) bool {

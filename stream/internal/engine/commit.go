@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/status"
 	"github.com/weir/weir/internal/store"
 )
 
@@ -16,6 +17,8 @@ type commit struct {
 	driver.Commit
 	from     []*outbox // of each append
 	counters Counters
+	consumed []int64 // records, of each input
+	reached  []status.Input
 	number   uint32
 
 	done chan struct{} // closed once err is set
@@ -84,7 +87,7 @@ func (t *Task) seal() (*commit, error) {
 	if err := Guard(t.runFlushers); err != nil {
 		return nil, fmt.Errorf("task %s, passing on coalesced updates: %w", t.runner.id, err)
 	}
-	c := &commit{counters: t.Counters, number: t.ledger.Open, done: make(chan struct{})}
+	c := &commit{counters: t.Counters, reached: t.reached(), number: t.ledger.Open, done: make(chan struct{})}
 	for _, cache := range t.caches {
 		if box := cache.changelog; !t.app.traits.Shared && box.shard.Position().Offset != box.end {
 			return nil, errReplay // an erasure has moved the shard, and the cache may hold what it erased
@@ -107,6 +110,7 @@ func (t *Task) seal() (*commit, error) {
 			c.Cursors = append(c.Cursors, cursor)
 		}
 		in.committed, in.committedTime = cursor, in.time
+		c.consumed, in.sealed = append(c.consumed, int64(in.taken-in.sealed)), in.taken
 		if in.lanes != nil && in.lanes.merged {
 			c.Cursors = in.lanes.ahead(c.Cursors, cursor.Offset)
 		}
@@ -130,7 +134,7 @@ func (t *Task) startCommit() error {
 			t.runner.withdraw() // the log may hold rows that the shards lack
 			return
 		}
-		t.app.count(c.counters)
+		t.announce(c)
 		t.app.surveys.changed()
 		driver.Signal(t.app.purge)
 	}()

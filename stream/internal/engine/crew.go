@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/stream/internal/plan"
@@ -18,8 +19,9 @@ type crew struct {
 	member driver.Member
 	joined chan struct{} // closed once member is set
 
-	assigned chan struct{} // closed after the first assignment
-	first    sync.Once
+	assigned   chan struct{} // closed after the first assignment
+	first      sync.Once
+	rebalances atomic.Int64
 
 	assigning sync.Mutex // held through a whole change of assignment
 	mu        sync.Mutex // guards runners
@@ -105,6 +107,10 @@ func (c *crew) Assign(assigned driver.Assignment) {
 		if ok && runners[id] == nil {
 			runners[id] = startRunner(c.app, seat, standby)
 		}
+	}
+	if running && !maps.Equal(runners, c.snapshot()) {
+		c.rebalances.Add(1)
+		c.app.log.Telemetry().Rebalanced(c.app.ctx, c.app.name)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

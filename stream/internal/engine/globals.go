@@ -13,7 +13,8 @@ import (
 type global struct {
 	topic  driver.Topic
 	source *view.Source
-	loaded chan struct{} // closed once shards is set and restored
+	found  chan struct{} // closed once shards is set
+	loaded chan struct{} // closed once they are restored
 	shards []*store.Shard
 }
 
@@ -30,7 +31,7 @@ func (a *App) findGlobals(ctx context.Context) error {
 		}
 		// Its writers may place keys in any way.
 		source := view.NewSource(view.Config{Name: n.Name, Partitions: topic.Partitions, Anywhere: true, Clock: a.clock})
-		a.globals[n.Name] = &global{topic: topic, source: source, loaded: make(chan struct{})}
+		a.globals[n.Name] = &global{topic: topic, source: source, found: make(chan struct{}), loaded: make(chan struct{})}
 	}
 	return nil
 }
@@ -66,6 +67,7 @@ func (a *App) load(g *global) error {
 		}
 		g.shards = append(g.shards, shard)
 	}
+	close(g.found)
 	return store.RestoreAll(a.ctx, g.shards, nil)
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -28,12 +29,14 @@ type input struct {
 	seen    uint           // keyed records so far, for sampling
 
 	taken   uint   // records so far
+	sealed  uint   // those of them that went into commits
 	lastKey []byte // of the record before the caches are next warmed
 
 	// asked is the end that was known when the task's barrier was raised.
 	asked         int64
 	committed     driver.Cursor // with Offset at Oldest if there is none
 	committedTime int64
+	countConsumed func(ctx context.Context, records int64)
 }
 
 func (t *Task) openInputs() error {
@@ -93,6 +96,7 @@ func (in *input) open(cursors map[driver.Partition]driver.Cursor) error {
 			in.reader.Close()
 		}
 	})
+	in.countConsumed = t.app.log.Telemetry().Consumed(t.app.name, in.partition)
 	var ok bool
 	if in.committed, ok = cursors[in.partition]; !ok {
 		in.committed.Offset = driver.Oldest

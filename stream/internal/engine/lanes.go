@@ -193,6 +193,7 @@ func (ls *lanes) lowest() int64 {
 func (ls *lanes) take(l *lane) *batch.Record {
 	r := l.first()
 	l.at, l.taken = l.at+1, r.Offset+1
+	ls.in.taken++
 	return r
 }
 

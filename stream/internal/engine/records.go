@@ -176,5 +176,6 @@ func (t *Task) deadLetter(topic string, from driver.Partition, r *batch.Record, 
 		With(HeaderPartition, strconv.AppendInt(nil, int64(from.Index), 10)).
 		With(HeaderOffset, strconv.AppendInt(nil, r.Offset, 10))
 	out.Send(from.Index%out.Partitions(), r.Key, r.Value)
+	t.Counters.DeadLettered++
 	return nil
 }

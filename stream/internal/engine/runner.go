@@ -28,8 +28,9 @@ type runner struct {
 	// when the task comes to them again.
 	condemned map[spot]error
 	// applied is closed once the latest commit is in the shards, or has failed.
-	applied atomic.Pointer[chan struct{}]
-	commits int // how many have succeeded
+	applied  atomic.Pointer[chan struct{}]
+	commits  int // how many have succeeded
+	bulletin bulletin
 
 	wake chan struct{}
 	// settling is closed once the task has nothing to do, and has committed.
@@ -80,6 +81,7 @@ func (r *runner) run(ctx context.Context) error {
 		}
 		r.shards[s] = shard
 	}
+	r.bulletin.post(func(b *bulletin) { b.shards, b.running = r.shards, r.standby })
 	if r.standby {
 		return r.follow(ctx)
 	}
@@ -98,6 +100,7 @@ func (r *runner) run(ctx context.Context) error {
 			r.app.logger.Info("a task goes back to its last commit", "task", r.id, "cause", err)
 			continue
 		}
+		r.bulletin.post(func(b *bulletin) { b.running = false })
 		r.app.logger.Warn("a task cannot commit, and will try again", "task", r.id, "cause", err)
 		_ = clock.Sleep(ctx, r.app.clock, min(minBackoff<<min(failures-freeRetries, 16), maxBackoff)) // the loop sees the end
 	}
@@ -119,11 +122,12 @@ func (r *runner) attempt(ctx context.Context) error {
 			restored = done
 			r.app.config.Progress(s.Name, r.partition, done, total)
 		})
-		r.app.count(Counters{Restored: restored})
+		r.count(Counters{Restored: restored})
 		if err != nil {
 			return fmt.Errorf("restoring table %q: %w", s.Name, err)
 		}
 	}
+	r.bulletin.post(func(b *bulletin) { b.running = true })
 	for s, shard := range r.shards {
 		if v := r.app.views[s]; v != nil {
 			v.Serve(r.partition, shard)

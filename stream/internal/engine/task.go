@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/store"
+	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/stream/internal/plan"
 	"github.com/weir/weir/stream/internal/rows"
 )
@@ -57,6 +58,9 @@ type Task struct {
 
 // Context ends when the task is revoked, rolled back or closed.
 func (t *Task) Context() context.Context { return t.ctx }
+
+// RecordContext is Context, within the trace of the record at hand if it has one.
+func (t *Task) RecordContext() context.Context { return telemetry.Extract(t.ctx, t.Headers) }
 
 // Partition is the task's number within its part.
 func (t *Task) Partition() int { return t.runner.partition }
@@ -147,6 +151,8 @@ func runTask(ctx context.Context, r *runner, writer driver.Writer) (err error) {
 	if err := t.openInputs(); err != nil {
 		return err
 	}
+	reached := t.reached()
+	r.bulletin.post(func(b *bulletin) { b.inputs = reached })
 	return t.run()
 }
 

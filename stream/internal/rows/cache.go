@@ -53,7 +53,8 @@ type Cache struct {
 	fixed   int64 // bytes that each entry takes, apart from its key and value
 	heap    int64 // the sum of the entries' sizes
 	typical uint32
-	deletes int // since the last Trim
+	deletes int   // since the last Trim
+	hits    int64 // reads that it has answered since the last Seal
 	scratch []byte
 	last    Slot // the one that Find last returned
 	warming [WarmRecords]Slot
@@ -147,6 +148,7 @@ func (c *Cache) Encode(dst []byte, s Slot) ([]byte, error) { return c.values.enc
 // Has reports whether the slot has a row, and loads it if need be.
 func (c *Cache) Has(s Slot) (bool, error) {
 	if flags := c.entries[s].flags; flags&known != 0 {
+		c.hits++
 		return flags&present != 0, nil
 	}
 	row, ok, err := c.shard.Get(c.Key(s), c.scratch)

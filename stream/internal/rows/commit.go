@@ -15,6 +15,8 @@ func (c *Cache) Dirty() int { return len(c.dirty) }
 // Seal encodes each changed row onto a changelog. The caller then opens the
 // ledger's next commit.
 func (c *Cache) Seal(changelog *batch.Builder) error {
+	c.shard.CountHits(c.hits)
+	c.hits = 0
 	for _, s := range c.dirty {
 		e := &c.entries[s]
 		if e.flags&present == 0 {

@@ -30,6 +30,8 @@ func New[V any](name string, shard *store.Shard, ledger *Ledger, sorted bool, va
 func (r *Of[V]) Get(s Slot) (v V, ok bool, err error) {
 	if r.entries[s].flags&known == 0 {
 		_, err = r.Has(s)
+	} else {
+		r.hits++
 	}
 	return r.decoded[s], r.entries[s].flags&present != 0, err
 }

@@ -57,7 +57,7 @@ type Driver struct {
 
 // Open connects to a cluster.
 func Open(ctx context.Context, o Options) (*Driver, error) {
-	c, err := cluster.Dial(ctx, o.Brokers, o.Client)
+	c, err := cluster.Dial(ctx, o.Brokers, append([]kgo.Opt{cluster.LogTo(o.Logger)}, o.Client...))
 	if err != nil {
 		return nil, err
 	}
