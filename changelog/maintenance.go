@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/compactor"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/segment"
 )
 
 // ManualCompaction switches background cleaning off. Nothing is then compacted,
@@ -133,6 +134,11 @@ type cleaned struct {
 }
 
 func (c *cleaned) Unwrap() driver.Driver { return c.Driver }
+
+// Outlines serves the console's picture of a topic.
+func (c *cleaned) Outlines(ctx context.Context, topic string) ([][]segment.Outline, error) {
+	return c.cleaner.Outlines(ctx, topic)
+}
 
 // startCleaning makes a Log of an open driver, which it closes on failure.
 func startCleaning(d *embedded.Log, o core.Options) (*Log, error) {

@@ -65,8 +65,9 @@ func (a *App) Wait(ctx context.Context) error { return a.engine().Wait(ctx) }
 func (a *App) Close() error { return a.engine().Close() }
 
 // View returns the committed rows of a table. Its reads wait for a restore. They
-// fail if the table keeps no rows of its own, and with [table.ErrElsewhere] for a
-// partition that another instance has.
+// fail if the table keeps no rows of its own. A partition that another instance
+// has is read from there if the log has a console with Advertise, and otherwise
+// gives [table.ErrElsewhere].
 func (a *App) View[K, V any](t Table[K, V]) *table.View[K, V] {
 	if t.stored == nil {
 		source := failedSource(t.name, fmt.Errorf("the table of %s at %s keeps no rows: call Materialize on it", t.port.Kind, t.port.Site))

@@ -30,7 +30,7 @@ func (t Table[K, V]) Index[T any](name string, f func(K, V) (T, bool), opts ...O
 	t.wantOld()
 	n.Copies()
 	entries := newState(n, name, schema.Of(serde.Bytes()), t.stored.values)
-	entries.IndexOf, entries.TTL = t.stored.Store, t.stored.TTL
+	entries.IndexOf, entries.TTL, entries.Terms = t.stored.Store, t.stored.TTL, schema.Of(terms)
 	entries.Format.Note = fmt.Sprintf("an index of %s by %s", t.name, nameOfKeys(schema.Of(terms)))
 
 	t.port.listen(func(task *engine.Task) emit[K, update[V]] {

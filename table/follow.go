@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/weir/weir/changelog"
@@ -100,7 +99,7 @@ func (f *follower) open(ctx context.Context, name string, formats schema.Topic, 
 	}
 	stored, described, err := f.log.Description(ctx, name)
 	if described {
-		err = readable(stored, formats)
+		err = schema.Readable(stored, formats)
 	}
 	if err != nil {
 		return err
@@ -138,21 +137,10 @@ func (f *follower) open(ctx context.Context, name string, formats schema.Topic, 
 			f.source.Fail(context.Cause(f.ctx))
 		})
 	}
-	return nil
-}
-
-// readable refuses a serde of another kind than the topic's writer uses. A
-// reader may leave fields out, and may take anything as text or bytes.
-func readable(stored, now schema.Topic) error {
-	differs := func(stored, now schema.Format) bool {
-		return stored.Serde != now.Serde && !slices.Contains([]string{schema.SerdeBytes, schema.SerdeString, schema.SerdeCustom}, now.Serde)
+	if described {
+		formats = stored
 	}
-	if err := schema.SameKey(stored.Key, now.Key); err != nil && differs(stored.Key, now.Key) {
-		return fmt.Errorf("keys: %w", err)
-	}
-	if err := schema.Compatible(stored.Value, now.Value); err != nil && differs(stored.Value, now.Value) {
-		return fmt.Errorf("values: %w", err)
-	}
+	f.hide = f.log.Views().Add(view.Open{Source: f.source, Formats: formats, Follows: true, CatchUp: f.catchUp})
 	return nil
 }
 

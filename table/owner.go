@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/expiry"
 	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/telemetry"
 	"github.com/weir/weir/internal/view"
 )
@@ -23,6 +24,7 @@ type lifetime struct {
 	cancel context.CancelCauseFunc
 	work   sync.WaitGroup // the opening, and then the background work
 	detach func()
+	hide   func() // takes it out of the log's views; nil until it is open
 	once   sync.Once
 }
 
@@ -49,6 +51,9 @@ func (l *lifetime) end(release func()) {
 	l.once.Do(func() {
 		l.cancel(driver.ErrClosed)
 		l.work.Wait()
+		if l.hide != nil {
+			l.hide()
+		}
 		release()
 		l.detach()
 	})
@@ -115,6 +120,7 @@ func (o *owner) open(ctx context.Context, name string, formats schema.Topic, c c
 	if err := o.log.Describe(ctx, name, formats); err != nil {
 		return err
 	}
+	o.hide = o.log.Views().Add(view.Open{Source: o.source, Formats: formats, Write: o.write})
 	if c.ttl > 0 {
 		sweep := expiry.Sweep{Log: o.log, Writer: o.writer, Topic: o.topic, Age: c.ttl, Check: expiry.Rows(0)}
 		o.work.Go(func() { sweep.Run(o.ctx) })
@@ -144,6 +150,20 @@ func (o *owner) checkFormats(ctx context.Context, now schema.Topic) error {
 
 func (o *owner) do(ctx context.Context, f func(*commit.Tx) error) error {
 	return o.source.Wrap(o.writer.Do(ctx, f))
+}
+
+// write commits rows that come as bytes, with their own times.
+func (o *owner) write(ctx context.Context, rows []store.Row) error {
+	return o.do(ctx, func(tx *commit.Tx) (err error) {
+		for _, row := range rows {
+			if tx.Time = row.Time; row.Value == nil {
+				err = tx.Delete(0, row.Key)
+			} else {
+				err = tx.Put(0, row.Key, row.Value)
+			}
+		}
+		return err // the first stays
+	})
 }
 
 func (o *owner) erase(ctx context.Context, keys [][]byte) error {

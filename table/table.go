@@ -34,9 +34,11 @@ var (
 	ErrFenced = driver.ErrFenced
 	// ErrUnknown means that a write was cut short, and may or may not take effect.
 	ErrUnknown = driver.ErrUnknown
-	// ErrElsewhere means that another instance of an app has the rows asked for.
+	// ErrElsewhere means that another instance of an app has the rows asked for,
+	// and cannot be asked.
 	ErrElsewhere = view.ErrElsewhere
-	// ErrBehind ends a Watch that has missed changes. Watch again.
+	// ErrBehind ends a Watch that has missed changes, and a scan or a Watch whose
+	// partitions moved between instances under it. Read again.
 	ErrBehind = store.ErrBehind
 	// ErrErased ends a scan that began before an erasure in its table. Scan again.
 	ErrErased = store.ErrErased

@@ -14,9 +14,9 @@ import (
 // topology. A read waits while the rows that it needs are being restored. Each
 // value is decoded afresh, so the caller may change it.
 //
-// A scan shows all partitions as of one moment, in the order of the encoded
-// keys. That is the keys' own order with serde.String, serde.Bytes and
-// serde.Ordered. If it fails, its last pair carries the error.
+// A scan shows all partitions, those of each instance as of one moment, in the
+// order of the encoded keys. That is the keys' own order with serde.String,
+// serde.Bytes and serde.Ordered. If it fails, its last pair carries the error.
 type View[K, V any] view.Typed[K, V]
 
 // A Row is a key and its value.

@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/status"
 	"github.com/weir/weir/internal/telemetry"
+	"github.com/weir/weir/internal/view"
 )
 
 // ErrClosed is the error of a call on a closed log.
@@ -29,6 +30,7 @@ type Log struct {
 	state   state
 	idle    chan driver.Writer // sent to under mu
 
+	views     view.Registry
 	status    status.Registry
 	telemetry *telemetry.Telemetry
 
@@ -69,6 +71,9 @@ func (l *Log) Clock() clock.Clock { return l.options.Clock }
 
 // Logger returns the logger.
 func (l *Log) Logger() *slog.Logger { return l.options.Logger }
+
+// Views returns the tables that are open on the log.
+func (l *Log) Views() *view.Registry { return &l.views }
 
 // Options returns the options, with their defaults.
 func (l *Log) Options() Options { return l.options }

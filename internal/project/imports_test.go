@@ -13,7 +13,7 @@ const (
 )
 
 // layers lists the top folders. Each may import only those after it.
-var layers = []string{"cmd", "examples", "benchmarks", "eventsource", "cdc", "stream", "table", "changelog", "compactor", "serde"}
+var layers = []string{"cmd", "examples", "benchmarks", "console", "eventsource", "cdc", "stream", "table", "changelog", "compactor", "serde"}
 
 func goList(t *testing.T, args ...string) []string {
 	t.Helper()

@@ -120,3 +120,18 @@ func place(path string) string {
 	}
 	return "field " + strings.TrimPrefix(path, ".")
 }
+
+// Readable refuses a serde of another kind than the topic's writer uses. A
+// reader may leave fields out, and may take anything as text or bytes.
+func Readable(stored, now Topic) error {
+	differs := func(stored, now Format) bool {
+		return stored.Serde != now.Serde && !slices.Contains([]string{SerdeBytes, SerdeString, SerdeCustom}, now.Serde)
+	}
+	if err := SameKey(stored.Key, now.Key); err != nil && differs(stored.Key, now.Key) {
+		return fmt.Errorf("keys: %w", err)
+	}
+	if err := Compatible(stored.Value, now.Value); err != nil && differs(stored.Value, now.Value) {
+		return fmt.Errorf("values: %w", err)
+	}
+	return nil
+}

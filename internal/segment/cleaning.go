@@ -42,3 +42,17 @@ type Pass struct {
 	Read    int64         `json:"read"` // bytes
 	Written int64         `json:"written"`
 }
+
+// An Outline is a segment as an operator is shown it.
+type Outline struct {
+	Base    int64 `json:"base"`
+	Next    int64 `json:"next"`
+	Records int64 `json:"records"`
+	Bytes   int64 `json:"bytes"`
+	// Where a section ends inside the segment, its bytes are shared out by offsets.
+	CleanBytes int64 `json:"clean_bytes"`
+	DirtyBytes int64 `json:"dirty_bytes"`
+	// State is "active", or else "dirty" if any of it is, "clean" if all of it is,
+	// or "waiting" if it is too young to clean or its topic is not compacted.
+	State string `json:"state"`
+}

@@ -1,8 +1,8 @@
 // Package view reads a table whose partitions are shards of the local store.
 //
-// A [Source] works on bytes, and knows which partitions can be read here. A
-// [Typed] adds the serdes, and is what a table.View is inside. Both are safe for
-// concurrent use.
+// A [Source] works on bytes. It knows which partitions can be read here, and asks
+// its [Peers] for the others. A [Typed] adds the serdes, and is what a table.View
+// is inside. Both are safe for concurrent use.
 package view
 
 import (
@@ -17,11 +17,12 @@ import (
 
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/placement"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/store"
 )
 
 // ErrElsewhere means that another instance has a partition that a read needs.
-var ErrElsewhere = errors.New("another instance has this partition: ask that one")
+var ErrElsewhere = errors.New("another instance has this partition")
 
 // Config describes a table.
 type Config struct {
@@ -39,15 +40,21 @@ type Config struct {
 	Visible func(store.Row) bool
 	// Indexes holds the sources of its secondary indexes, by name.
 	Indexes map[string]*Source
+	// Terms is how the terms are encoded, if it is itself an index.
+	Terms schema.Format
+	// Peers, if not nil, answer for the partitions that are elsewhere.
+	Peers *Peers
 }
 
 // A Source is the rows of a table. At first every partition is pending.
 type Source struct {
 	config Config
+	all    []int  // the partitions
+	remote Reader // if not nil, it has all the rows
 	state  atomic.Pointer[state]
 
-	mu       sync.Mutex // held to change the state
-	watchers map[*store.Watcher][]*store.Shard
+	mu       sync.Mutex                        // held to change the state
+	watchers map[*store.Watcher][]*store.Shard // nil where a partition is not watched
 }
 
 // A state is never changed once it is published.
@@ -67,6 +74,9 @@ func NewSource(c Config) *Source {
 		c.Clock = clock.System{}
 	}
 	s := &Source{config: c, watchers: map[*store.Watcher][]*store.Shard{}}
+	for p := range c.Partitions {
+		s.all = append(s.all, p)
+	}
 	s.state.Store(&state{shards: make([]*store.Shard, c.Partitions), away: make([]bool, c.Partitions), changed: make(chan struct{})})
 	return s
 }
@@ -90,7 +100,7 @@ func (s *Source) Serve(partition int, sh *store.Shard) {
 	s.change(func(st *state) {
 		st.shards[partition], st.away[partition] = sh, false
 		for w, shards := range s.watchers {
-			if shards[partition] != sh {
+			if shards[partition] != nil && shards[partition] != sh {
 				w.Fail(fmt.Errorf("%w, since partition %d was restored afresh: watch again", store.ErrBehind, partition))
 			}
 		}
@@ -102,11 +112,16 @@ func (s *Source) Pending(partition int) {
 	s.change(func(st *state) { st.shards[partition], st.away[partition] = nil, false })
 }
 
-// Elsewhere makes reads that need a partition fail with [ErrElsewhere].
+// Elsewhere sends reads of a partition to the peers. Without any, they fail with
+// [ErrElsewhere].
 func (s *Source) Elsewhere(partition int) {
 	s.change(func(st *state) {
 		st.shards[partition], st.away[partition] = nil, true
-		s.endWatchers(elsewhere(partition))
+		for w, shards := range s.watchers {
+			if shards[partition] != nil {
+				w.Fail(elsewhere(partition))
+			}
+		}
 	})
 }
 
@@ -116,17 +131,20 @@ func (s *Source) Fail(err error) {
 		if st.err == nil {
 			st.err = err
 		}
-		s.endWatchers(err)
+		for w := range s.watchers {
+			w.Fail(err)
+		}
 	})
 }
 
-func elsewhere(partition int) error { return fmt.Errorf("partition %d: %w", partition, ErrElsewhere) }
+// elsewhere is the error of a partition that this process does not have.
+type elsewhere int
 
-func (s *Source) endWatchers(err error) {
-	for w := range s.watchers {
-		w.Fail(err)
-	}
+func (p elsewhere) Error() string {
+	return fmt.Sprintf("partition %d: %v: ask that one, or give each a console with Advertise", int(p), ErrElsewhere)
 }
+
+func (elsewhere) Unwrap() error { return ErrElsewhere }
 
 func (s *Source) change(edit func(*state)) {
 	s.mu.Lock()
@@ -136,27 +154,6 @@ func (s *Source) change(edit func(*state)) {
 	edit(st)
 	s.state.Store(st)
 	close(old.changed)
-}
-
-// await waits until the partitions in [from, to) can all be read.
-func (s *Source) await(ctx context.Context, from, to int) (*state, error) {
-	for ctx.Err() == nil {
-		st := s.state.Load()
-		if st.err != nil {
-			return nil, st.err
-		}
-		if i := slices.Index(st.away[from:to], true); i >= 0 {
-			return nil, elsewhere(from + i)
-		}
-		if !slices.Contains(st.shards[from:to], nil) {
-			return st, nil
-		}
-		select {
-		case <-st.changed:
-		case <-ctx.Done():
-		}
-	}
-	return nil, context.Cause(ctx)
 }
 
 // Wrap names the table in an error.
@@ -175,68 +172,40 @@ func (s *Source) Shows(row store.Row) bool {
 
 // Get returns a key's row, with its Value appended to buf[:0].
 func (s *Source) Get(ctx context.Context, key, buf []byte) (store.Row, bool, error) {
+	if s.remote != nil {
+		row, ok, err := s.remote.Get(ctx, key, buf)
+		return row, ok, s.Wrap(err)
+	}
 	home, tries := s.Place(key), 1
 	if s.config.Anywhere {
 		tries = s.config.Partitions
 	}
 	for i := range tries {
 		p := (home + i) % s.config.Partitions
-		st, err := s.await(ctx, p, p+1)
-		if err != nil {
-			return store.Row{}, false, s.Wrap(err)
+		row, ok, err := local{s, s.all[p : p+1]}.Get(ctx, key, buf)
+		if err != nil && s.moving(err) {
+			row, ok, err = s.forward(ctx, p, key, buf)
 		}
-		row, ok, err := st.shards[p].GetContext(ctx, key, buf)
-		if err != nil {
-			return store.Row{}, false, s.Wrap(err)
-		}
-		if ok && s.Shows(row) {
-			return row, true, nil
+		if ok || err != nil {
+			return row, ok, s.Wrap(err)
 		}
 	}
 	return store.Row{}, false, nil
 }
 
-// Scan yields the rows of a range in key order, over all partitions, as of one
-// moment. A Row is valid until the next.
+// Scan yields the rows of a range in key order, over all partitions. Those of one
+// instance are as of one moment. A Row is valid until the next.
 func (s *Source) Scan(ctx context.Context, r store.Range) iter.Seq2[store.Row, error] {
-	return s.scan(ctx, 0, s.config.Partitions, r)
+	return s.scan(ctx, s.all, r)
 }
 
 // ScanPartition is Scan within one partition.
 func (s *Source) ScanPartition(ctx context.Context, partition int, r store.Range) iter.Seq2[store.Row, error] {
-	return s.scan(ctx, partition, partition+1, r)
+	return s.scan(ctx, s.all[partition:partition+1], r)
 }
 
-func (s *Source) scan(ctx context.Context, from, to int, r store.Range) iter.Seq2[store.Row, error] {
-	return func(yield func(store.Row, error) bool) {
-		st, err := s.await(ctx, from, to)
-		if err == nil {
-			_, err = s.emit(ctx, st.shards[from:to], r, nil, yield)
-		}
-		if err != nil {
-			yield(store.Row{}, s.Wrap(err))
-		}
-	}
-}
-
-// emit yields the visible rows of a snapshot, and reports whether more are wanted.
-func (s *Source) emit(ctx context.Context, shards []*store.Shard, r store.Range, w *store.Watcher, yield func(store.Row, error) bool) (more bool, err error) {
-	rows, err := store.NewSnapshot(ctx, shards, r, w)
-	if err != nil {
-		return false, err
-	}
-	defer rows.Close()
-	for ctx.Err() == nil {
-		if err := s.state.Load().err; err != nil {
-			return false, err
-		}
-		row, ok := rows.Next()
-		if !ok {
-			return true, rows.Err()
-		}
-		if s.Shows(row) && !yield(row, nil) {
-			return false, nil
-		}
-	}
-	return false, context.Cause(ctx)
+func (s *Source) scan(ctx context.Context, partitions []int, r store.Range) iter.Seq2[store.Row, error] {
+	return gather(ctx, s, partitions, func(ctx context.Context, readers []Reader) iter.Seq2[store.Row, error] {
+		return mergeScans(ctx, readers, r)
+	})
 }

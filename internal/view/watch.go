@@ -1,6 +1,7 @@
 package view
 
 import (
+	"bytes"
 	"context"
 	"iter"
 
@@ -11,34 +12,62 @@ import (
 type Change struct {
 	store.Row
 	Initial bool // whether it was there when the watch began
+	Synced  bool // no row, but the mark that follows the initial ones in a feed
+}
+
+// Watching says what a feed is to carry.
+type Watching struct {
+	Prefix      []byte // of the keys
+	ChangesOnly bool   // leaves the present rows out
 }
 
 // Watch yields the present rows in key order, and then every change, in order
 // for each partition. It ends only with an error. A Change is valid until the next.
 func (s *Source) Watch(ctx context.Context) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		if err := s.watch(ctx, yield); err != nil {
-			yield(Change{}, s.Wrap(err))
+		for c, err := range s.Feed(ctx, Watching{}) {
+			if !c.Synced && !yield(c, err) {
+				return
+			}
 		}
 	}
 }
 
-func (s *Source) watch(ctx context.Context, yield func(Change, error) bool) error {
+// Feed is Watch for some keys, with a mark between the rows and the changes.
+func (s *Source) Feed(ctx context.Context, w Watching) iter.Seq2[Change, error] {
+	return gather(ctx, s, s.all, func(ctx context.Context, readers []Reader) iter.Seq2[Change, error] {
+		return mergeFeeds(ctx, readers, w)
+	})
+}
+
+func (l local) Feed(ctx context.Context, w Watching) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		if err := l.feed(ctx, w, yield); err != nil {
+			yield(Change{}, err)
+		}
+	}
+}
+
+func (l local) feed(ctx context.Context, want Watching, yield func(Change, error) bool) error {
 	w := store.NewWatcher()
 	defer w.Close()
-	shards, err := s.enlist(ctx, w)
+	st, err := l.enlist(ctx, w)
 	if err != nil {
 		return err
 	}
 	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.watchers, w)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.watchers, w)
 	}()
-	more, err := s.emit(ctx, shards, store.Range{}, w, func(row store.Row, _ error) bool {
+	present := store.Prefix(want.Prefix)
+	if want.ChangesOnly {
+		present = store.Range{To: []byte{}}
+	}
+	more, err := l.emit(ctx, st, present, w, func(row store.Row, _ error) bool {
 		return yield(Change{Row: row, Initial: true}, nil)
 	})
-	if err != nil || !more {
+	if err != nil || !more || !yield(Change{Synced: true}, nil) {
 		return err
 	}
 	for {
@@ -52,7 +81,7 @@ func (s *Source) watch(ctx context.Context, yield func(Change, error) bool) erro
 			}
 			row := store.Row{Key: r.Key, Value: r.Value, Time: r.Time}
 			// A change is passed on even if it has expired since: its tombstone follows.
-			if visible := s.config.Visible; row.Value != nil && visible != nil && !visible(row) {
+			if visible := l.config.Visible; !bytes.HasPrefix(row.Key, want.Prefix) || row.Value != nil && visible != nil && !visible(row) {
 				continue
 			}
 			if !yield(Change{Row: row}, nil) {
@@ -62,21 +91,25 @@ func (s *Source) watch(ctx context.Context, yield func(Change, error) bool) erro
 	}
 }
 
-// enlist waits until all partitions are served, and notes w as their watcher.
-func (s *Source) enlist(ctx context.Context, w *store.Watcher) ([]*store.Shard, error) {
+// enlist waits until the partitions are served, and notes w as their watcher.
+func (l local) enlist(ctx context.Context, w *store.Watcher) (*state, error) {
 	for {
-		st, err := s.await(ctx, 0, s.config.Partitions)
+		st, err := l.await(ctx)
 		if err != nil {
 			return nil, err
 		}
-		s.mu.Lock()
-		current := st == s.state.Load()
-		if current {
-			s.watchers[w] = st.shards
+		watched := make([]*store.Shard, len(st.shards))
+		for _, p := range l.partitions {
+			watched[p] = st.shards[p]
 		}
-		s.mu.Unlock()
+		l.mu.Lock()
+		current := st == l.state.Load()
 		if current {
-			return st.shards, nil
+			l.watchers[w] = watched
+		}
+		l.mu.Unlock()
+		if current {
+			return st, nil
 		}
 	}
 }

@@ -136,7 +136,8 @@ func (t *Table) Source(ctx context.Context) (*view.Source, error) {
 		}
 	}
 	if err == nil && t.unlist == nil {
-		t.unlist = t.writer.log.Status().Add("copy "+t.topic.Name, t.report)
+		unreport, unlist := t.writer.log.Status().Add("copy "+t.topic.Name, t.report), t.writer.log.Views().Add(view.Open{Source: t.source})
+		t.unlist = func() { unreport(); unlist() }
 	}
 	return t.source, err
 }

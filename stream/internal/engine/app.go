@@ -80,7 +80,6 @@ type Config struct {
 	CommitInterval time.Duration
 	MaxClockSkew   time.Duration
 	Standbys       int
-	Address        string
 
 	Tables   upgrade.Wishes
 	Seeds    []Seed
@@ -111,6 +110,8 @@ type App struct {
 	topics  sync.Map // name to driver.Topic
 	starts  map[driver.Partition]int64
 	views   map[*plan.Store]*view.Source
+	network *view.Network // nil unless other instances can ask this one for rows
+	hide    []func()      // take the views off the log's list
 	globals map[string]*global
 	workers chan struct{} // a token for each task that is processing
 	surveys surveyor
@@ -168,6 +169,7 @@ func start(ctx context.Context, log *core.Log, p *Program, config Config, r *rep
 		return nil, fmt.Errorf("app %q: %w", p.App, err)
 	}
 	a.unlist = log.Status().Add("app "+a.name, a.report())
+	a.listViews()
 	a.followGlobals()
 	a.background.Go(a.surveys.run)
 	a.background.Go(a.purgeConsumed)
@@ -183,9 +185,7 @@ func (a *App) supervise() {
 	}
 	a.background.Wait()
 	a.releaseGlobals()
-	for _, v := range a.views {
-		v.Fail(a.ended())
-	}
+	a.endViews()
 	a.detach()
 	close(a.done)
 }
@@ -286,9 +286,6 @@ func (a *App) Settle(ctx context.Context) error {
 		}
 	}
 }
-
-// View returns the source of a store's queries, or nil if it has none.
-func (a *App) View(s *plan.Store) *view.Source { return a.views[s] }
 
 // stopping reports whether err is only the echo of ctx having ended.
 func stopping(ctx context.Context, err error) bool {

@@ -41,7 +41,10 @@ func (c *crew) init(a *App) {
 
 func (c *crew) join(ctx context.Context) (err error) {
 	a := c.app
-	group := driver.Group{Name: a.name, Standbys: a.config.Standbys, Address: a.config.Address}
+	group := driver.Group{Name: a.name, Standbys: a.config.Standbys}
+	if a.network != nil {
+		group.Address = a.network.Address
+	}
 	for _, part := range a.program.Parts {
 		for i := range part.Partitions {
 			task := driver.Task{ID: part.Task(i), Stateful: len(part.Stores) > 0}

@@ -5,17 +5,19 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/view"
 )
 
 // A global is this process's copy of a whole topic, which every task may read.
 type global struct {
-	topic  driver.Topic
-	source *view.Source
-	found  chan struct{} // closed once shards is set
-	loaded chan struct{} // closed once they are restored
-	shards []*store.Shard
+	topic   driver.Topic
+	formats schema.Topic // as its writer has recorded them, if it has
+	source  *view.Source
+	found   chan struct{} // closed once shards is set
+	loaded  chan struct{} // closed once they are restored
+	shards  []*store.Shard
 }
 
 // findGlobals checks the topics of the program's global tables.
@@ -29,9 +31,13 @@ func (a *App) findGlobals(ctx context.Context) error {
 		if !topic.Compacted() {
 			return fmt.Errorf("%s: topic %q is not compacted, and a global table is restored from it: set cleanup.policy=compact", n.Site, n.Name)
 		}
+		formats, _, err := a.log.Description(ctx, n.Name)
+		if err != nil {
+			return err
+		}
 		// Its writers may place keys in any way.
 		source := view.NewSource(view.Config{Name: n.Name, Partitions: topic.Partitions, Anywhere: true, Clock: a.clock})
-		a.globals[n.Name] = &global{topic: topic, source: source, found: make(chan struct{}), loaded: make(chan struct{})}
+		a.globals[n.Name] = &global{topic: topic, formats: formats, source: source, found: make(chan struct{}), loaded: make(chan struct{})}
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/driver"
-	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/stream/internal/plan"
 )
 
@@ -22,18 +21,7 @@ func (a *App) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	for _, s := range a.program.Stores {
-		if n := s.Node.Part.Partitions; s.IndexOf != nil {
-			a.views[s] = view.NewSource(view.Config{Name: s.Name, Partitions: n, Clock: a.clock, TTL: s.TTL})
-			a.views[s.IndexOf].Config().Indexes[s.Name] = a.views[s]
-		} else if s.Place != nil {
-			a.views[s] = view.NewSource(view.Config{
-				Name: s.Name, Partitions: n, Clock: a.clock, Anywhere: s.Anywhere,
-				TTL: s.TTL, Indexes: map[string]*view.Source{},
-				Place: func(key []byte) int { return s.Place(key, n) },
-			})
-		}
-	}
+	a.makeViews()
 	a.store, err = a.log.Store()
 	return err
 }

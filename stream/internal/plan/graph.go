@@ -112,6 +112,8 @@ type Store struct {
 	TTL time.Duration
 	// IndexOf is the store that this one is queried through, if it is an index.
 	IndexOf *Store
+	// Terms is how an index encodes its terms.
+	Terms schema.Format
 }
 
 // Add adds a node.
