@@ -167,7 +167,8 @@ func TestAnInputTableThatMissedDeletesIsReconciled(t *testing.T) {
 	for ctx, left := patient(t), 3; left > 2; {
 		must(log.Compact(ctx, "in"))
 		left = 0
-		for range log.Read(ctx, "in") {
+		for _, err := range log.Read(ctx, "in") {
+			check(err)
 			left++
 		}
 	}

@@ -58,7 +58,7 @@ func (s *session) stream(ctx context.Context, stale []int, at LSN) error {
 		return &doubt{s.job.tables, gap}
 	}
 	f := &follower{session: s, reached: s.position, holdUntil: at, prints: map[catalog.Name]catalog.Print{}}
-	f.applier.init(s, stale, at)
+	f.init(s, stale, at)
 	if s.position >= at {
 		f.announce()
 	}
@@ -189,8 +189,8 @@ func (f *follower) ping(ctx context.Context) error {
 // watch compares the catalog with the copies' prints, from time to time and
 // whenever somebody wants to catch up.
 func (f *follower) watch(ctx context.Context) error {
-	prints := make([]catalog.Print, len(f.session.tables))
-	for i, t := range f.session.tables {
+	prints := make([]catalog.Print, len(f.tables))
+	for i, t := range f.tables {
 		prints[i] = t.Print()
 	}
 	stored := false // whether prints have been handed on since the session read them
