@@ -7,10 +7,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/weir/weir/eventsource/internal/ledger"
 	"github.com/weir/weir/eventsource/internal/replica"
 	"github.com/weir/weir/internal/commit"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/telemetry"
 )
 
 // What [Store.Append] can expect, beside an exact version.
@@ -84,8 +87,19 @@ func (s *Store[S, E]) Append(ctx context.Context, id string, expected int64, eve
 	return s.execute(ctx, id, expected, func(S) ([]E, error) { return events, nil }, options)
 }
 
-func (s *Store[S, E]) execute(ctx context.Context, id string, expected int64, decide func(S) ([]E, error), options []CommandOption) (result Result, err error) {
-	c := &ledger.Change{ID: id}
+// execute gives a command its span, whose trace context goes with the events.
+func (s *Store[S, E]) execute(ctx context.Context, id string, expected int64, decide func(S) ([]E, error), options []CommandOption) (Result, error) {
+	ctx, span := s.log.Tracer().Start(ctx, s.span)
+	result, err := s.carryOut(ctx, &ledger.Change{ID: id, Headers: telemetry.Inject(ctx, nil)}, expected, decide, options)
+	if span.IsRecording() {
+		span.SetAttributes(attribute.Int("weir.events", result.Appended), attribute.Bool("weir.repeated", result.Repeated))
+	}
+	telemetry.End(span, err)
+	return result, err
+}
+
+func (s *Store[S, E]) carryOut(ctx context.Context, c *ledger.Change, expected int64, decide func(S) ([]E, error), options []CommandOption) (_ Result, err error) {
+	id := c.ID
 	for _, option := range options {
 		if option != nil {
 			option((*command)(c))

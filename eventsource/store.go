@@ -34,12 +34,12 @@ import (
 // are each an E.
 type Store[S, E any] struct {
 	fold[S, E]
-	name    string
-	log     *core.Log
-	ledger  *ledger.Ledger
-	replica *replica.Replica
-	turns   turns.Turns
-	detach  func()
+	name, span string
+	log        *core.Log
+	ledger     *ledger.Ledger
+	replica    *replica.Replica
+	turns      turns.Turns
+	detach     func()
 }
 
 // Open opens the store of that name, and creates its topics if need be. It
@@ -49,7 +49,7 @@ type Store[S, E any] struct {
 // Returning false ends the aggregate, and a later event then begins it anew. Its
 // result must follow from its arguments alone: see [FoldVersion].
 func Open[S, E any](ctx context.Context, log *changelog.Log, name string, events serde.Serde[E], evolve func(S, E) (S, bool), options ...Option) (*Store[S, E], error) {
-	s := &Store[S, E]{name: name, log: (*core.Log)(log)}
+	s := &Store[S, E]{name: name, span: "command " + name, log: (*core.Log)(log)}
 	if err := s.open(ctx, events, evolve, options); err != nil {
 		return nil, fmt.Errorf("opening store %q: %w", name, public(err))
 	}

@@ -51,6 +51,9 @@ func (t Types[E]) Add[T any](name string) Types[E] {
 	start, _ := jsonNames.Append([]byte(`{"type":`), name) // Upcast has checked the name
 	start = append(start, `,"data":`...)
 	t.writers = with(t.writers, own, func(dst []byte, event E) ([]byte, error) {
+		if own.Kind() == reflect.Pointer && reflect.ValueOf(event).IsNil() {
+			return nil, fmt.Errorf("an event of type %v is nil", own)
+		}
 		dst, err := data.Append(append(dst, start...), any(event).(T))
 		return append(dst, '}'), err
 	})
@@ -111,6 +114,9 @@ func (t Types[E]) Decode(data []byte) (event E, err error) {
 	reader, ok := t.readers[typed.Type]
 	if !ok {
 		return event, fmt.Errorf("unknown event type %.100q: add it to the eventsource.Types, or upcast it", typed.Type)
+	}
+	if string(typed.Data) == "null" && reader.shape.Optional {
+		return event, fmt.Errorf("an event of type %q is null", typed.Type)
 	}
 	if event, err = reader.decode(typed.Data); err != nil {
 		err = fmt.Errorf("event type %q: %w", typed.Type, err)

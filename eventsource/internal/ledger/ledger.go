@@ -142,13 +142,16 @@ func (l *Ledger) add(ctx context.Context, suffix string, partitions int, key, va
 	if err != nil {
 		return err
 	}
-	l.tables = append(l.tables, replica.Table{Topic: topic, View: view.Config{Name: topic.Name, Partitions: topic.Partitions, Clock: l.log.Clock()}})
+	formats := schema.Topic{Key: key, Value: value}
+	l.tables = append(l.tables, replica.Table{
+		Topic: topic, Formats: formats, View: view.Config{Name: topic.Name, Partitions: topic.Partitions, Clock: l.log.Clock()},
+	})
 	stored, described, err := l.log.Description(ctx, topic.Name)
 	switch {
 	case err != nil:
 		return err
 	case !described:
-		return l.log.Describe(ctx, topic.Name, schema.Topic{Key: key, Value: value})
+		return l.log.Describe(ctx, topic.Name, formats)
 	case schema.SameKey(stored.Key, key) != nil || schema.Compatible(stored.Value, value) != nil:
 		return fmt.Errorf("topic %q holds something else: give the store another name", topic.Name)
 	}

@@ -9,10 +9,13 @@ package replica
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/status"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/view"
 )
@@ -32,15 +35,17 @@ type Config struct {
 
 // A Table is a changelog, and how its rows are placed and read.
 type Table struct {
-	Topic driver.Topic
-	View  view.Config
+	Topic   driver.Topic
+	View    view.Config
+	Formats schema.Topic
 }
 
 // A Replica is this process's part. It is safe for concurrent use.
 type Replica struct {
 	Config
-	log   *core.Log
-	store *store.Store
+	log    *core.Log
+	store  *store.Store
+	unlist func() // takes it out of the log's status
 
 	ctx      context.Context // ends at a failure, or at Close
 	cancel   context.CancelCauseFunc
@@ -64,6 +69,11 @@ func New(log *core.Log, c Config) *Replica {
 		done: make(chan struct{}), assigned: make(chan struct{}), changed: make(chan struct{}),
 	}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+	r.unlist = log.Status().Add("replica "+c.Group, func(s *status.Snapshot) {
+		if err := context.Cause(r.ctx); err != nil && !errors.Is(err, driver.ErrClosed) {
+			r.report(s, status.HealthOf(status.Failed, err), nil)
+		}
+	})
 	context.AfterFunc(r.ctx, r.shutDown)
 	return r
 }
@@ -135,6 +145,15 @@ func (r *Replica) shutDown() {
 func (r *Replica) Close() {
 	r.cancel(driver.ErrClosed)
 	<-r.done
+	r.unlist()
+}
+
+// report adds the tables to a snapshot. A writer reports its own.
+func (r *Replica) report(s *status.Snapshot, health status.Health, shards []*store.Shard) {
+	for _, t := range r.Tables {
+		own := slices.DeleteFunc(slices.Clone(shards), func(sh *store.Shard) bool { return sh.Partition().Topic != t.Topic.Name })
+		s.Tables = append(s.Tables, store.Describe(status.Table{Name: t.Topic.Name, Topic: t.Topic.Name, Kind: status.Followed, Health: health}, own))
+	}
 }
 
 // Wait returns the cause once the replica has failed, nil once it is closed, or

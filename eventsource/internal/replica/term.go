@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/commit"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/status"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/view"
 )
@@ -75,6 +77,13 @@ func (t *Term) CatchUp(ctx context.Context) error {
 
 // serve makes t the present term, until ctx ends or the channel is closed.
 func (t *Term) serve(ctx context.Context, failed <-chan struct{}) {
+	for i, table := range t.replica.Tables {
+		open := view.Open{Source: t.Sources[i], Formats: table.Formats}
+		if t.Writer == nil {
+			open.Follows, open.CatchUp = true, t.CatchUp
+		}
+		defer t.replica.log.Views().Add(open)()
+	}
 	t.replica.publish(t)
 	select {
 	case <-ctx.Done():
@@ -109,9 +118,18 @@ func (r *Replica) follow(ctx context.Context) error {
 			t.Sources[i].Serve(p, sh)
 		}
 	}
+	var restored atomic.Bool
+	defer r.log.Status().Add("follower "+r.Group, func(s *status.Snapshot) {
+		health := status.Health{State: status.Restoring}
+		if restored.Load() {
+			health.State = status.Running
+		}
+		r.report(s, health, t.shards)
+	})()
 	if err := store.RestoreAll(ctx, t.shards, nil); err != nil {
 		return err
 	}
+	restored.Store(true)
 	if err := r.Prepare(ctx, t); err != nil {
 		return err
 	}
