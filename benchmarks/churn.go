@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"strings"
 	"time"
@@ -67,21 +66,11 @@ func churnPeaks(ctx context.Context, e env, app *stream.App, count int) (peaks [
 	done := make(chan error, 1)
 	go func() { done <- app.CatchUp(ctx) }()
 	for tick := time.Tick(50 * time.Millisecond); ; {
-		var bytes int64
-		root := filepath.Join(e.Dir, "log")
-		// Files come and go during the walk, so its errors mean nothing.
-		_ = filepath.WalkDir(root, func(path string, d fs.DirEntry, err error) error {
-			if err != nil {
-				return nil
-			}
-			name := strings.TrimPrefix(path, root)
-			if info, err := d.Info(); err == nil && !d.IsDir() && (strings.Contains(name, "-changelog-") || strings.Contains(name, "state")) {
-				bytes += info.Size()
-			}
-			return nil
+		megabytes := folderMB(filepath.Join(e.Dir, "log"), func(name string) bool {
+			return strings.Contains(name, "-changelog-") || strings.Contains(name, "state")
 		})
 		third := min(3*app.Stats().Processed/int64(count), 2)
-		peaks[third] = max(peaks[third], float64(bytes)/1e6)
+		peaks[third] = max(peaks[third], megabytes)
 		select {
 		case err := <-done:
 			if err != nil {

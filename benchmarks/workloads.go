@@ -19,4 +19,7 @@ var workloads = []workload{
 	{"cdc-snapshot", "a snapshot of 5 M rows, beside COPY to nowhere", runCDCSnapshot, cdcSteps},
 	{"cdc-drain", "draining 1 M changes, beside pg_recvlogical to nowhere", runCDCDrain, cdcSteps},
 	{"cdc-transaction", "the memory for one transaction of 5 M rows", runCDCTransaction, cdcSteps},
+	{"aggregate-commands", "durable commands from 64 callers and from one, beside PostgreSQL", runAggregateCommands, nil},
+	{"aggregate-load", "loading an aggregate of 100,000 events, beside one of 10", runAggregateLoad, nil},
+	{"aggregate-churn", "the whole folder of a store whose 5 M aggregates begin and end", runAggregateChurn, nil},
 }
