@@ -70,11 +70,16 @@ func (d *Decimal) UnmarshalJSON(data []byte) error {
 		*d = ""
 	case text.finite() || isSpecial(string(text)):
 		*d = text
+	case debeziumSpecials[text] != "":
+		*d = debeziumSpecials[text]
 	default:
 		return fmt.Errorf("%.100s is not a number", data)
 	}
 	return nil
 }
+
+// debeziumSpecials are the spellings of decimal.handling.mode=string.
+var debeziumSpecials = map[Decimal]Decimal{"NAN": "NaN", "POSITIVE_INFINITY": "Infinity", "NEGATIVE_INFINITY": "-Infinity"}
 
 func isSpecial(text string) bool { return text == "NaN" || text == "Infinity" || text == "-Infinity" }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/weir/weir/cmd/weir/internal/records"
@@ -87,7 +88,7 @@ func (f *inputFlags) add(cmd *cobra.Command) {
 	flags.StringVarP(&f.Separator, "key-separator", "K", "", "read lines of a key, `SEP` and a value; \\t is a tab")
 	flags.BoolVarP(&f.EmptyIsNull, "empty-is-null", "Z", false, "with -K, an empty value is a tombstone")
 	flags.StringVar(&f.format, "format", "", "the `FORMAT`: records, or plain objects as jsonl, json, csv or tsv")
-	flags.StringVar(&f.encoding, "encoding", "", "the `NAME` of the text encoding, such as windows-1252 (default UTF-8, or UTF-16 with a byte-order mark)")
+	flags.StringVar(&f.encoding, "encoding", "", encodingHelp)
 	flags.StringVar(&f.KeyField, "key-field", "", "read plain objects, with the key in the field `NAME`")
 	flags.StringVar(&f.TimeField, "time-field", "", "read plain objects, with the time in the field `NAME`")
 	flags.StringVar(&f.Times.Layout, "time-format", "", "unix, unix-ms, unix-us, unix-ns, or a Go `LAYOUT` such as \"2/1/2006 15:04\"")
@@ -130,12 +131,22 @@ func (f *inputFlags) check() (err error) {
 	if f.Times.Zone, err = time.LoadLocation(f.zone); err != nil {
 		return usagef("--time-zone: %w", err)
 	}
-	if f.encoding != "" && !strings.EqualFold(strings.ReplaceAll(f.encoding, "-", ""), "utf8") {
-		if f.Encoding, err = htmlindex.Get(f.encoding); err != nil {
-			return usagef("--encoding %q is not known: use a name such as windows-1252, shift_jis or utf-16le", f.encoding)
-		}
+	f.Encoding, err = encodingNamed(f.encoding)
+	return err
+}
+
+const encodingHelp = "the `NAME` of the text encoding, such as windows-1252 (default UTF-8, or UTF-16 with a byte-order mark)"
+
+// encodingNamed reads --encoding. It returns nil for UTF-8.
+func encodingNamed(name string) (encoding.Encoding, error) {
+	if name == "" || strings.EqualFold(strings.ReplaceAll(name, "-", ""), "utf8") {
+		return nil, nil
 	}
-	return nil
+	e, err := htmlindex.Get(name)
+	if err != nil {
+		return nil, usagef("--encoding %q is not known: use a name such as windows-1252, shift_jis or utf-16le", name)
+	}
+	return e, nil
 }
 
 // options returns how to read in. That may take a look at its start or, for CSV, at all of it.

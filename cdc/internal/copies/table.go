@@ -1,6 +1,7 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -91,6 +92,12 @@ func (t *Table) Get(ctx context.Context, key []byte) ([]byte, error) {
 
 // Truncate deletes every row, those not yet committed included.
 func (t *Table) Truncate(ctx context.Context, time int64) error {
+	return t.Each(ctx, func(row *store.Row) error { return t.Delete(row.Key, time) })
+}
+
+// Each visits every row, those not yet committed included. visit may read and
+// change the row at hand.
+func (t *Table) Each(ctx context.Context, visit func(*store.Row) error) error {
 	if err := t.makeReadable(ctx); err != nil {
 		return err
 	}
@@ -106,11 +113,11 @@ func (t *Table) Truncate(ctx context.Context, time int64) error {
 			}
 			changes = t.writer.stage.Changes(p.shard)
 		}
-		err := merge(ctx, p.shard.Scan(store.Range{}), changes, func(key []byte, _, change *store.Row) error {
+		err := merge(ctx, p.shard.Scan(store.Range{}), changes, func(_ []byte, committed, change *store.Row) error {
 			if change != nil && change.Value == nil {
 				return nil
 			}
-			return t.Delete(key, time)
+			return visit(cmp.Or(change, committed))
 		})
 		if err != nil {
 			return err

@@ -42,6 +42,8 @@ func readObjects(text *bufio.Reader, o Options, visit func(Record) error) error 
 		case errors.Is(err, lines.ErrTooLong):
 			err = lines.ErrTooLong
 		case err != nil:
+		case kind == 'n' && o.Format == Messages:
+			err = visit(Record{})
 		case kind != '{':
 			err = fmt.Errorf("%.40s is not a JSON object", object)
 		default:

@@ -43,6 +43,7 @@ const (
 	Pairs                   // a line is a key, a separator and a value
 	Objects                 // plain JSON objects, one after another or in an array
 	CSV                     // a header, and a row for each object
+	Messages                // a line is a JSON value, or a JSON key and value, as a consumer prints them
 )
 
 // Options say how to read an input.
@@ -76,6 +77,8 @@ func Read(in io.Reader, o Options, visit func(Record) error) error {
 		return readPairs(text, o, visit)
 	case Objects:
 		return readObjects(text, o, visit)
+	case Messages:
+		return readMessages(text, o, visit)
 	case CSV:
 		return readCSV(text, o, visit)
 	default:
