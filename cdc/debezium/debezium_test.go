@@ -82,10 +82,6 @@ func (p topology) String() string {
 	return strings.Join(rows, " ")
 }
 
-func (p topology) changes() int {
-	return len(p.Output("changes", cdc.Keys(), cdc.Rows[json.RawMessage]()).Read())
-}
-
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -127,15 +123,16 @@ func openLog(t *testing.T) *changelog.Log {
 func TestAReplayedTailChangesNothing(t *testing.T) {
 	p, log := start(t, debezium.Config{}), openLog(t)
 	p.in.Send(history...)
-	p.changes()
 	p.RestartCold()
+	changes := p.Output("changes", cdc.Keys(), cdc.Rows[json.RawMessage]())
+	changes.Read()
 	for from := range history {
 		if history[from].Deleted {
 			continue // A tombstone is sent again only with its delete.
 		}
 		// Nor does a row step back meanwhile.
 		for _, part := range [][]message{history[from : from+1], history[from:]} {
-			if p.in.Send(part...); p.String() != afterHistory || p.changes() != 0 {
+			if p.in.Send(part...); p.String() != afterHistory || len(changes.Read()) != 0 {
 				t.Fatalf("from event %d, the table changed, to %s", from, p)
 			}
 			if from == 0 && len(part) == 1 {
