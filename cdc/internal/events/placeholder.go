@@ -22,7 +22,7 @@ func placeholders(placeholder string) (map[string]bool, error) {
 	if digits, ok := strings.CutPrefix(placeholder, "hex:"); ok {
 		var err error
 		if data, err = hex.DecodeString(digits); err != nil || len(data) == 0 {
-			return nil, fmt.Errorf("the placeholder %q has no bytes in hexadecimal after hex:", placeholder)
+			return nil, fmt.Errorf("the placeholder %q does not end in hexadecimal bytes", placeholder)
 		}
 	}
 	quote := func(text string) string { return string(pgtext.AppendString(nil, []byte(text))) }
