@@ -70,6 +70,10 @@ func OnRestore(f func(table string, partition int, done, total int64)) AppOption
 
 // SkipBadRecords passes over a record on which a serde or a step fails, with
 // none of its effects. By default the app stops, with a [RecordError].
+//
+// A failure in a timer, or on the way of what a timer or a closing window emits,
+// has no such record, and still stops the app. After a [Stream.Repartition] or a
+// [Stream.Call], what was emitted is a record like any other.
 func SkipBadRecords() AppOption {
 	return AppOption{func(c *engine.Config) error {
 		c.SkipBadRecords = true

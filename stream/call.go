@@ -115,8 +115,10 @@ func (p *callPolicy) handler(t *engine.Task, try attempt) engine.Handler {
 	last := map[string]*call{} // of each key among them
 	start := func(r *batch.Record, done func()) {
 		c := &call{offset: r.Offset, key: string(r.Key), done: make(chan struct{})}
-		before := last[c.key]
-		calls, last[c.key] = append(calls, c), c
+		var before *call
+		if calls = append(calls, c); r.Key != nil { // records with no key have no order to keep
+			before, last[c.key] = last[c.key], c
+		}
 		running.Go(func() {
 			if before != nil {
 				<-before.done

@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver/drivertest"
+	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream"
 	"github.com/weir/weir/stream/streamtest"
 )
@@ -68,6 +69,22 @@ func TestCallsRunSideBySideUpToTheLimitAndInTurnForAKey(t *testing.T) {
 			t.Fatalf("at most %d calls ran at once, want 16", most)
 		}
 	})
+}
+
+func TestCallsWithNoKeyDoNotWaitForOneAnother(t *testing.T) {
+	log := newLog(t, 1, []string{"in"})
+	check(log.Append(t.Context(), changelog.Record{Topic: "in", Value: []byte("a")}, changelog.Record{Topic: "in", Value: []byte("b")}))
+	meet := make(chan struct{})
+	b := stream.NewBuilder("app")
+	b.Stream("in", serde.Nullable(text), text).ForEach("meet", func(ctx context.Context, _ *string, _ string) error {
+		select {
+		case meet <- struct{}{}:
+		case <-meet:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}, stream.Timeout(2*time.Minute), stream.Retries(0, 0))
+	caughtUp(t, b, log)
 }
 
 func TestAFailingCallIsRetriedAndThenABadRecord(t *testing.T) {
@@ -252,4 +269,32 @@ func TestDeadLettersAreSentAgainOnce(t *testing.T) {
 	countsUpTo(t, numbersOf(t, log, "out"), 6, 1)
 	_, err := stream.Resend(t.Context(), log, "out")
 	mentions(t, err, "no dead letter")
+}
+
+func TestWhatATimerEmitsIsSkippedOnlyOnceItIsARecord(t *testing.T) {
+	for _, repartition := range []bool{false, true} {
+		log := newLog(t, 1, []string{"in"})
+		for _, at := range []int64{1, 10} {
+			check(log.Append(t.Context(), changelog.Record{Topic: "in", Key: []byte("k"), Value: []byte("v"), Time: time.UnixMilli(at)}))
+		}
+		b := stream.NewBuilder("app")
+		rung := b.Stream("in", text, text).Process("alarm",
+			func(c *stream.Context[string, string], _, _ string) error {
+				c.SetTimer("ring", c.Time().Add(5*time.Millisecond))
+				return nil
+			},
+			func(c *stream.Context[string, string], key, name string) error {
+				c.Emit(key, name)
+				return nil
+			})
+		if repartition {
+			rung = rung.Repartition("rung")
+		}
+		rung.Peek(func(string, string) { panic("deaf") })
+		if !repartition {
+			mentions(t, tryStart(t, b, log, stream.DeadLetters("dead")), `timer "ring" of key "k"`, "no record to skip", "Repartition")
+		} else if stats := caughtUp(t, b, log, stream.DeadLetters("dead")).Stats(); stats.Skipped != 1 {
+			t.Fatalf("stats: %+v", stats)
+		}
+	}
 }

@@ -86,14 +86,20 @@ func deliver[K, In, V any](in *port[K, In], keying *keying[K], name string, sink
 	o.finish(r.node)
 	r.b.program().Handlers[r.Node] = func(t *engine.Task) engine.Handler {
 		d := &delivery[K, V]{task: t, name: name, sink: sink, from: r}
-		t.OnTick(func(int64) (int64, error) { return rows.Never, d.flush() })
+		t.OnTick(func(int64) (int64, error) { return rows.Never, neverSkipped(d.flush) })
 		return engine.Handler{Handle: func(record *batch.Record) error {
-			if err := d.take(record); err != nil {
-				return &rows.Failure{Err: err} // to skip it would leave a gap
-			}
-			return nil
+			return neverSkipped(func() error { return d.take(record) })
 		}}
 	}
+}
+
+// neverSkipped keeps a failure of f, or its panic, from passing for a bad record.
+// To skip that would leave a gap.
+func neverSkipped(f func() error) error {
+	if err := engine.Guard(f); err != nil {
+		return &rows.Failure{Err: err}
+	}
+	return nil
 }
 
 // newCounter gives n a store with one row in each partition. Its result opens

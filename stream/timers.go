@@ -130,7 +130,7 @@ func (tt *taskTimers) drain(kind timerKind, now int64) error {
 		}
 		t.Time, t.Headers = due, nil
 		tt.byName.Delete(tt.byName.Find(id), due)
-		if err := tt.fire(key, string(name)); err != nil {
+		if err := engine.Guard(func() error { return tt.fire(key, string(name)) }); err != nil {
 			return fmt.Errorf("timer %q of key %.100q: %w", name, key, err)
 		}
 		return nil

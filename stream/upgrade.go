@@ -63,6 +63,9 @@ func Seed[K, V any](t Table[K, V], topic string, keys serde.Serde[K], values ser
 		if t.stored == nil || keys == nil || values == nil {
 			return fmt.Errorf("%s: Seed needs a table that keeps its rows, and two serdes", t.port.Site)
 		}
+		if topic == t.stored.Topic {
+			return fmt.Errorf("%s: topic %q is the table's own changelog, and cannot seed it: give the app or the table another name", t.port.Site, topic)
+		}
 		c.Seeds = append(c.Seeds, engine.Seed{Store: t.stored.Store, Topic: topic, Convert: func(key, value []byte) (_, _ []byte, err error) {
 			if key == nil {
 				return nil, nil, errNullKey

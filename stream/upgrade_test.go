@@ -123,6 +123,7 @@ func TestATableIsSeededOnce(t *testing.T) {
 	check(log.Append(t.Context(), record("old", "0", 100, 1), record("old", "1", 200, 1), record("old", "9", 900, 1),
 		changelog.Record{Topic: "old", Key: []byte("1"), Tombstone: true}))
 	b, _, sums := sumsVersion()
+	mentions(t, tryStart(t, b, log, stream.Seed(sums, "app-sums-changelog", text, number)), "own changelog")
 	for round := int64(1); round <= 2; round++ {
 		check(log.Append(t.Context(), counting(2, 1, 1)...))
 		app := caughtUp(t, b, log, stream.Seed(sums, "old", text, number))

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"github.com/weir/weir/internal/batch"
+	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/stream/internal/plan"
@@ -49,7 +51,12 @@ func (a *App) moveIn(ctx context.Context, added []*plan.Store) error {
 			return fmt.Errorf("the table %q that is to be seeded belongs to another builder", seed.Store.Name)
 		}
 		if slices.Contains(added, seed.Store) {
-			if err := a.seed(ctx, seed); err != nil {
+			err := a.seed(ctx, seed)
+			// Instances that start together take the copy from one another.
+			for driver.Interrupted(err) && clock.Sleep(ctx, a.clock, rand.N(maxBackoff)) == nil {
+				err = a.seed(ctx, seed)
+			}
+			if err != nil {
 				return fmt.Errorf("seeding table %q: %w", seed.Store.Name, err)
 			}
 		}

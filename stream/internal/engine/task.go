@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/telemetry"
+	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream/internal/plan"
 	"github.com/weir/weir/stream/internal/rows"
 )
@@ -219,7 +220,13 @@ func (t *Task) work() (state pace, err error) {
 	return state, t.relieve()
 }
 
+// timerError is for a failure that no record is to blame for. It is never
+// skipped: there would be no dead letter to bring the lost result back.
 func (t *Task) timerError(err error) error {
+	if t.app.config.SkipBadRecords && !errors.As(err, new(*rows.Failure)) && !errors.Is(err, serde.ErrUnavailable) {
+		err = fmt.Errorf("a timer or a closing window led to a failure, so there is no record to skip "+
+			"(handle it in the step, or put a Repartition before the step that fails): %w", err)
+	}
 	return fmt.Errorf("task %s: %w", t.runner.id, err)
 }
 
