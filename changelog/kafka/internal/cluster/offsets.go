@@ -121,7 +121,7 @@ func (c *Cluster) GroupOffsets(ctx context.Context, group string) (offsets map[d
 	return offsets, members, err
 }
 
-// countMembers counts a group's members under either of Kafka's group protocols.
+// countMembers counts a group's members under any of Kafka's group protocols.
 func countMembers(ctx context.Context, coordinator kmsg.Requestor, who Coordinator) (members int, err error) {
 	classic, err := (&kmsg.DescribeGroupsRequest{Groups: []string{who.Key}}).RequestWith(ctx, coordinator)
 	if err != nil {
@@ -132,9 +132,14 @@ func countMembers(ctx context.Context, coordinator kmsg.Requestor, who Coordinat
 			return len(g.Members), who.Error(g.ErrorCode)
 		}
 	}
-	// A broker that lacks this request has no such groups either.
+	// A broker that lacks one of these requests has no such groups either.
 	if modern, err := (&kmsg.ConsumerGroupDescribeRequest{Groups: []string{who.Key}}).RequestWith(ctx, coordinator); err == nil {
 		for _, g := range modern.Groups {
+			members += len(g.Members)
+		}
+	}
+	if streams, err := (&kmsg.StreamsGroupDescribeRequest{Groups: []string{who.Key}}).RequestWith(ctx, coordinator); err == nil {
+		for _, g := range streams.Groups {
 			members += len(g.Members)
 		}
 	}
