@@ -31,6 +31,7 @@ var commands = []func(*cli) *cobra.Command{
 	verifyCommand,
 	salvageCommand,
 	cursorCommand,
+	appCommand,
 	copyCommand,
 	cdcCommand,
 }

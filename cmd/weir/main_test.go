@@ -30,7 +30,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "gzip": gzipFile, "replace": replaceInFile, "start-app": startApp, "start-kafka": startKafka,
+			"exits": exits, "gzip": gzipFile, "replace": replaceInFile, "run-counter": runCounter, "start-app": startApp, "start-kafka": startKafka,
 		},
 	})
 }
