@@ -62,19 +62,23 @@ func (ev events) fill(ctx context.Context, log *changelog.Log, topic string) err
 	})
 }
 
-// fillTopic writes n records to a new topic. set may reuse the record's bytes.
+// fillTopic writes n records to a topic, which it creates if need be. set may reuse the record's bytes.
 func fillTopic(ctx context.Context, log *changelog.Log, topic string, n int, set func(i int, r *batch.Record)) error {
 	inner := (*core.Log)(log)
-	if _, err := inner.Ensure(ctx, topic, eventsPartitions, driver.Plain, nil); err != nil {
+	t, err := inner.Driver().Topic(ctx, topic)
+	if errors.Is(err, driver.ErrNoTopic) {
+		t, err = inner.Ensure(ctx, topic, eventsPartitions, driver.Plain, nil)
+	}
+	if err != nil {
 		return err
 	}
 	const perCommit = 200_000
-	var builders [eventsPartitions]batch.Builder
+	builders := make([]batch.Builder, t.Partitions)
 	var r batch.Record
 	for from := 0; from < n; from += perCommit {
 		for i := from; i < min(n, from+perCommit); i++ {
 			set(i, &r)
-			b := &builders[placement.Murmur2(r.Key, eventsPartitions)]
+			b := &builders[placement.Murmur2(r.Key, len(builders))]
 			b.Limit = inner.Driver().Traits().BatchBytes
 			b.Add(r.Time, r.Key, r.Value, nil)
 		}

@@ -14,6 +14,8 @@ var workloads = []workload{
 	{"compact-latency", "append latency during a pass, beside that with none", runCompactLatency, nil},
 	{"restore", "a cold restore, against one Pebble Set for each record", runRestore, restoreSteps},
 	{"restore-history", "a cold restore after 1 and 10 times the history", runRestoreHistory, restoreSteps},
+	{"large-table", "the memory for a table of 50 M rows", runBudget, largeTableSteps},
+	{"many-tables", "the memory for an app with 20 tables of 64 partitions", runBudget, manyTablesSteps},
 	{"kafka-sum", "the durable sum on Kafka, beside franz-go alone", runKafkaSum, kafkaSumSteps},
 	{"standby", "taking tasks over on Kafka with a standby, beside a cold restore", runStandby, nil},
 	{"cdc-snapshot", "a snapshot of 5 M rows, beside COPY to nowhere", runCDCSnapshot, cdcSteps},

@@ -131,7 +131,7 @@ func (o *outbox) place(r *Record) (int, error) {
 	case r.Pinned && (r.Partition < 0 || r.Partition >= len(o.builders)):
 		return 0, fmt.Errorf("there is no partition %d: the topic has 0 to %d", r.Partition, len(o.builders)-1)
 	case r.size() > batch.MaxSize/2:
-		return 0, fmt.Errorf("%w: it has %d bytes", ErrTooLarge, r.size())
+		return 0, fmt.Errorf("%w: it has %d bytes, and no max.message.bytes admits more than %d", ErrTooLarge, r.size(), batch.MaxSize/2)
 	case r.Pinned:
 		return r.Partition, nil
 	case r.Key == nil:

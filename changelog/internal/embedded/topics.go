@@ -61,16 +61,26 @@ func (l *Log) CreateTopic(ctx context.Context, name string, partitions int, role
 	return created, err
 }
 
-// checkFree refuses a topic whose folders would be another's, on any system.
+// maxPartitions bounds the partitions of all topics together, and so the topics.
+// Each has a manifest in memory, which every checkpoint writes.
+const maxPartitions = 1 << 16
+
+// checkFree refuses a topic that there is no room for, or whose folders would be
+// another's, on any system.
 func (l *Log) checkFree(name string, partitions int) error {
 	err := l.locked(func() error {
-		for other := range l.state.ByName {
+		all := partitions
+		for other, t := range l.state.ByName {
+			all += len(t.Manifests)
 			if other == name {
 				return fmt.Errorf("topic %q: %w", name, driver.ErrTopicExists)
 			}
 			if strings.EqualFold(other, name) {
 				return fmt.Errorf("topics %q and %q would share folders on macOS and Windows: choose another name", name, other)
 			}
+		}
+		if all > maxPartitions {
+			return fmt.Errorf("topic %q would bring the log to %d partitions, and the limit is %d: delete a topic, or use fewer", name, all, maxPartitions)
 		}
 		return nil
 	})
