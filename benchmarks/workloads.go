@@ -4,6 +4,7 @@ package main
 var workloads = []workload{
 	// {name, what it measures, its function, the steps that it runs in child processes}
 	{"sum", "a durable keyed sum, beside plain Go maps", runSum, sumSteps},
+	{"metrics", "the durable sum with metrics collected, beside it with none", runMetrics, metricsSteps},
 	{"join", "a stream-table join, beside the durable sum", runJoin, joinSteps},
 	{"foreign-key", "a foreign-key join with ten times as many rows under each key", runForeignKey, nil},
 	{"tumbling", "a count in one-minute windows, beside the durable sum", runTumbling, tumblingSteps},

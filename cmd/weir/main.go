@@ -33,6 +33,7 @@ var commands = []func(*cli) *cobra.Command{
 	cursorCommand,
 	appCommand,
 	copyCommand,
+	backupCommand,
 	cdcCommand,
 }
 

@@ -17,6 +17,8 @@ const (
 	restFactor = 100
 	// restOwed is how much rest may be put off, so that small tables are counted at once.
 	restOwed = time.Second
+	// A count that is slower than this has waited, which earns no rest.
+	slowestStart, slowestRow = 50 * time.Millisecond, 20 * time.Microsecond
 	// countPatience is how long Count waits for a large shard.
 	countPatience = 200 * time.Millisecond
 )
@@ -71,18 +73,18 @@ func (s *Store) countAll(pause func()) {
 		if !sh.uncounted() {
 			continue
 		}
-		if rest := c.rested.Sub(s.clock.Now()) - restOwed; rest > 0 {
+		if rest := c.rested.Sub(s.clock.Now().Add(restOwed)); rest > 0 {
 			pause()
 			if clock.Sleep(s.ctx, s.clock, rest) != nil {
 				return
 			}
 		}
 		started := s.clock.Now()
-		sh.count()
+		longest := slowestStart + slowestRow*time.Duration(sh.count())
 		if c.rested.Before(started) {
 			c.rested = started
 		}
-		c.rested = c.rested.Add(restFactor * s.clock.Now().Sub(started))
+		c.rested = c.rested.Add(restFactor * min(s.clock.Now().Sub(started), longest))
 	}
 }
 
@@ -94,24 +96,25 @@ func (sh *Shard) uncounted() bool {
 	return stale && sh.inUse.Load() && !sh.scratch && !f.restore.Active
 }
 
-func (sh *Shard) count() {
+func (sh *Shard) count() (rows int64) {
 	at := sh.Position() // no later than the scan's, so a change meanwhile brings another count
-	var rows, bytes int64
+	var bytes int64
 	c := scanner{shard: sh, ctx: sh.store.ctx}
 	defer c.close()
 	for c.restart(); c.next(); {
 		rows, bytes = rows+1, bytes+int64(len(c.row.Key)+len(c.row.Value))
 		if rows%4096 == 0 && sh.store.ctx.Err() != nil {
-			return
+			return rows
 		}
 	}
 	if c.err != nil {
-		return // the shard's user is told of that
+		return rows // the shard's user is told of that
 	}
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	f := &sh.figures
 	f.counted, f.countedAt, f.rows, f.bytes = true, at, rows, bytes
+	return rows
 }
 
 // CountHits adds reads that a cache above the shard has answered.

@@ -88,7 +88,7 @@ func (l *Log) create() error {
 		return err
 	}
 	if len(l.state.ByID) > 0 {
-		return fmt.Errorf("%s is missing: restore it from a backup", l.path(formatFile))
+		return fmt.Errorf("%s is missing: the folder is a backup that never ended, or the file must be restored from one", l.path(formatFile))
 	}
 	// An earlier attempt may have made the folder, and died before syncing its name.
 	if err := l.options.FS.SyncDir(filepath.Join(l.dir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
@@ -98,11 +98,15 @@ func (l *Log) create() error {
 		return err
 	}
 	l.identity = rand.Text()
-	data, err := json.Marshal(format{formatVersion, l.identity})
+	return writeFormat(l.options.FS, l.dir, l.identity)
+}
+
+func writeFormat(fsys vfs.FS, dir, identity string) error {
+	data, err := json.Marshal(format{formatVersion, identity})
 	if err != nil {
 		return err
 	}
-	return vfs.WriteAtomic(l.options.FS, l.path(formatFile), append(data, '\n'))
+	return vfs.WriteAtomic(fsys, filepath.Join(dir, formatFile), append(data, '\n'))
 }
 
 func (l *Log) eachManifest(f func(*Partition, *journal.Manifest) error) error {
