@@ -125,7 +125,12 @@ func (s *Store[S, E]) carryOut(ctx context.Context, c *ledger.Change, expected i
 		case err == nil:
 			return a.result, nil
 		case errors.Is(err, ledger.ErrStale):
-		case a.mayHaveCommitted(err) || !t.Ended(ctx, err):
+		case a.mayHaveCommitted(err):
+			if errors.Is(err, driver.ErrClosed) && !errors.Is(err, driver.ErrUnknown) { // as when the writer hands over
+				err = fmt.Errorf("%w, and %w", err, driver.ErrUnknown)
+			}
+			return Result{}, s.wrapFor(id, err)
+		case !t.Ended(ctx, err):
 			return Result{}, s.wrapFor(id, err)
 		}
 	}
