@@ -17,6 +17,7 @@ var workloads = []workload{
 	{"restore-history", "a cold restore after 1 and 10 times the history", runRestoreHistory, restoreSteps},
 	{"large-table", "the memory for a table of 50 M rows", runBudget, largeTableSteps},
 	{"many-tables", "the memory for an app with 20 tables of 64 partitions", runBudget, manyTablesSteps},
+	{"http-reads", "point reads over HTTP while an app is processing, beside an empty handler", runHTTPReads, nil},
 	{"kafka-sum", "the durable sum on Kafka, beside franz-go alone", runKafkaSum, kafkaSumSteps},
 	{"standby", "taking tasks over on Kafka with a standby, beside a cold restore", runStandby, nil},
 	{"cdc-snapshot", "a snapshot of 5 M rows, beside COPY to nowhere", runCDCSnapshot, cdcSteps},

@@ -60,14 +60,14 @@ func (c *Console) handler(route route) http.HandlerFunc {
 func (k *call) parse(known []openapi.Parameter) {
 	var err error
 	if k.query, err = url.ParseQuery(k.r.URL.RawQuery); err != nil {
-		k.badf("the query: %v", err)
+		_ = k.badf("the query: %v", err)
 	}
 	for name, values := range k.query {
 		switch i := slices.IndexFunc(known, func(p openapi.Parameter) bool { return p.Name == name }); {
 		case i < 0:
-			k.badf("this route has no parameter %.40q: see openapi.json", name)
+			_ = k.badf("this route has no parameter %.40q: see openapi.json", name)
 		case len(values) > 1 && !known[i].Repeats:
-			k.badf("the parameter %s is given twice", name)
+			_ = k.badf("the parameter %s is given twice", name)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/view"
@@ -80,7 +79,5 @@ func (r *Remote[K, V]) Index[T any](name string, terms serde.Serde[T]) table.Ind
 // CatchUp waits until the table shows all that follows from the writes that had
 // returned before the call, whoever made them.
 func (r *Remote[K, V]) CatchUp(ctx context.Context) error {
-	// A read of no keys also waits for every instance to apply its commits.
-	query := url.Values{"fresh": {"true"}, "raw": {"true"}, "to": {""}}
-	return r.source.Wrap(r.client.Get(ctx, wire.Path("tables", r.topic, "rows"), query, new(struct{})))
+	return r.source.Wrap(r.client.CatchUp(ctx, r.topic))
 }

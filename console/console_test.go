@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/console"
+	"github.com/weir/weir/eventsource"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream"
 	"github.com/weir/weir/table"
@@ -153,6 +154,15 @@ func TestATableIsFoundByItsTopicFirst(t *testing.T) {
 	r.get("api/tables/orders", 200, `"topic":"orders"`)
 	check(follower.Close())
 	r.get("api/tables/orders", 409)
+}
+
+func TestAnAggregateStoreIsFound(t *testing.T) {
+	r := newRig(t, writable...)
+	sums := must(eventsource.Open(r.ctx, r.log, "sums", serde.JSON[int](), func(sum, n int) (int, bool) { return sum + n, true }))
+	must(sums.Execute(r.ctx, "a", func(int) ([]int, error) { return []int{1, 2}, nil }))
+	r.get("api/tables/sums-states/row?key=a&fresh=true", 200, `"version":2`)
+	r.get("api/tables/sums-events/rows?prefix=a", 200, `"key":{"ID":"a","Version":2}`)
+	r.post("api/topics/sums-states/records", oneRecord, 409)
 }
 
 func TestAReadWaitsForAGivenWrite(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/cmd/weir/internal/records"
+	"github.com/weir/weir/cmd/weir/internal/through"
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
@@ -70,6 +71,10 @@ func appendAll(ctx context.Context, log *changelog.Log, topic driver.Topic, read
 		log: (*core.Log)(log), topic: topic, rules: rulesOf(topic), builders: make([]batch.Builder, topic.Partitions),
 		added: make(chan struct{}, 1), taken: make(chan struct{}, 1),
 	}
+	p.most = maxPendingBytes
+	if _, ok := consoleOf(log); ok {
+		p.most = through.CommitBytes
+	}
 	for i := range p.builders {
 		p.builders[i].Limit = p.log.Driver().Traits().BatchBytes
 	}
@@ -99,6 +104,7 @@ type pending struct {
 	log          *core.Log
 	topic        driver.Topic
 	rules        rules
+	most         int // bytes
 	added, taken chan struct{}
 
 	mu       sync.Mutex // guards the rest
@@ -122,7 +128,7 @@ func (p *pending) add(ctx context.Context, r records.Record) error {
 	before := b.Size()
 	b.Add(r.Time.UnixMilli(), r.Key, r.Value, headersOf(r))
 	p.bytes += b.Size() - before
-	full := p.bytes >= maxPendingBytes
+	full := p.bytes >= p.most
 	p.mu.Unlock()
 
 	driver.Signal(p.added)

@@ -75,15 +75,15 @@ The next run goes on where this one stopped. Between runs the server keeps its
 WAL for the replication slot: when you are done, run 'weir cdc remove'.`,
 		Example: `  weir --dir data cdc postgres --dsn postgres://app@db/shop --table public.orders --table public.customers
   weir --dir data table get public.orders '{"id":7}'`,
-		RunE: c.withLog(compacting, func(ctx context.Context, log *changelog.Log, _ []string) error {
-			f.Progress = c.snapshotProgress()
-			err := c.copyTables(ctx, log, f.Config, once)
-			if errors.Is(err, postgres.ErrStale) {
-				err = fmt.Errorf("%w, with --resnapshot", err)
-			}
-			return err
-		}),
 	}, "a table to copy, as `SCHEMA.NAME` with quotes as in SQL; may be repeated")
+	cmd.RunE = c.withConsole(cmd, "", compacting, func(ctx context.Context, log *changelog.Log, _ []string) error {
+		f.Progress = c.snapshotProgress()
+		err := c.copyTables(ctx, log, f.Config, once)
+		if errors.Is(err, postgres.ErrStale) {
+			err = fmt.Errorf("%w, with --resnapshot", err)
+		}
+		return err
+	})
 	flags := cmd.Flags()
 	flags.BoolVar(&once, "until-caught-up", false, "stop once the copies have all that was committed at the start")
 	flags.StringVar(&f.Publication, "publication", "", "read the existing publication `NAME`, in place of one that weir keeps")

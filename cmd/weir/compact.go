@@ -21,7 +21,7 @@ and tombstone settings still hold: 'weir explain' says what they keep.`,
 		Example: "  weir --dir data compact profiles",
 		Args:    cobra.MaximumNArgs(1), ValidArgsFunction: c.completeTopic,
 		RunE: c.withLog(writing, func(ctx context.Context, log *changelog.Log, args []string) error {
-			results, err := eachTopic(ctx, c, log, args, "Compacting", log.Compact)
+			results, err := eachTopic(ctx, c, log, args, "Compacting", keeperOf(log).Compact)
 			if len(results) == 0 && err != nil {
 				return err
 			}
@@ -61,7 +61,7 @@ func explainCommand(c *cli) *cobra.Command {
 		Example: "  weir --dir data explain profiles",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: c.completeTopic,
 		RunE: c.withLog(reading, func(ctx context.Context, log *changelog.Log, args []string) error {
-			decisions, err := log.Explain(ctx, args[0])
+			decisions, err := keeperOf(log).Explain(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -105,7 +105,7 @@ topic, so erase many keys at a time. KEY is text, or JSON as 'table dump' shows 
 			if err != nil {
 				return nil, err
 			}
-			return met, log.Erase(ctx, topic.Name, keys...)
+			return met, keeperOf(log).Erase(ctx, topic.Name, keys...)
 		})
 		if err != nil {
 			return err

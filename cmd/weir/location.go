@@ -14,15 +14,18 @@ import (
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/changelog/kafka"
 	"github.com/weir/weir/cmd/weir/internal/cluster"
+	"github.com/weir/weir/cmd/weir/internal/through"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/settings"
+	"github.com/weir/weir/internal/wire"
 )
 
 // A location is the flags that say where a log is.
 type location struct {
 	prefix  string // of the flags' names
 	dir     string
+	url     string
 	cluster cluster.Flags
 }
 
@@ -31,6 +34,17 @@ func (l *location) addFlags(flags *pflag.FlagSet, prefix string) {
 	flags.StringVar(&l.dir, prefix+"dir", "", "the `FOLDER` of an embedded log")
 	_ = cobra.MarkFlagDirname(flags, prefix+"dir") // The flag exists.
 	l.cluster.Add(flags, prefix)
+}
+
+// where returns the location that the flags, or else the environment, name.
+func (l location) where() location {
+	if l.dir+l.cluster.Brokers+l.url == "" {
+		l.dir, l.cluster.Brokers = os.Getenv(cluster.Variable(l.prefix+"dir")), os.Getenv(cluster.Variable(l.prefix+"brokers"))
+		if l.prefix == "" {
+			l.url = os.Getenv("WEIR_URL")
+		}
+	}
+	return l
 }
 
 // access is what a subcommand does to a log.
@@ -59,8 +73,18 @@ func (c *cli) open(ctx context.Context, at location, mode access) (*changelog.Lo
 	if mode == reading {
 		options = append(options, changelog.ReadOnly())
 	}
-	if at.dir == "" && at.cluster.Brokers == "" {
-		at.dir, at.cluster.Brokers = os.Getenv(cluster.Variable(at.prefix+"dir")), os.Getenv(cluster.Variable(at.prefix+"brokers"))
+	options, at = append(options, c.logOptions...), at.where()
+	if at.url != "" {
+		base, err := wire.ParseBase(at.url)
+		switch {
+		case err != nil:
+			return nil, usagef("--url: %w", err)
+		case at.dir+at.cluster.Brokers != "":
+			return nil, usagef("give one of --dir, --brokers and --url")
+		case !c.takesURL:
+			return nil, usagef("this command does not work through a console: give --dir or --brokers in place of --url")
+		}
+		return through.Open(ctx, base, c.secret(), options...)
 	}
 	if (at.dir == "") == (at.cluster.Brokers == "") {
 		return nil, usagef("say where the log is, with either --%sdir FOLDER or --%[1]sbrokers HOST:PORT", at.prefix)
@@ -75,7 +99,11 @@ func (c *cli) open(ctx context.Context, at location, mode access) (*changelog.Lo
 	if _, err := os.Stat(at.dir); errors.Is(err, os.ErrNotExist) && mode < creating {
 		return nil, fmt.Errorf("there is no log in %q: check --%sdir, or start one with 'weir produce' or 'weir topic create'", at.dir, at.prefix)
 	}
-	return changelog.Open(at.dir, options...)
+	log, err := changelog.Open(at.dir, options...)
+	if errors.Is(err, changelog.ErrLocked) && c.takesURL {
+		err = fmt.Errorf("%w; or go through that writer's console, with --url", err)
+	}
+	return log, err
 }
 
 // withLog makes a subcommand's body from a function of an open log.

@@ -14,9 +14,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/changelog"
 )
 
 // commands holds every subcommand, in the order of the help.
@@ -35,6 +39,7 @@ var commands = []func(*cli) *cobra.Command{
 	copyCommand,
 	backupCommand,
 	cdcCommand,
+	serveCommand,
 }
 
 func main() {
@@ -54,8 +59,12 @@ type cli struct {
 
 	location
 	memory  string
+	token   string
 	json    bool
 	started bool // whether the call was well formed enough to run
+
+	takesURL   bool               // whether the subcommand works through a console
+	logOptions []changelog.Option // for its log, beside those of the flags
 }
 
 // A usageError is a wrong call.
@@ -99,12 +108,14 @@ func (c *cli) root() *cobra.Command {
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-			c.started = err == nil
+			c.started, c.takesURL = err == nil, slices.Contains(throughConsole, strings.TrimPrefix(cmd.CommandPath(), "weir "))
 			return err
 		},
 	}
 	flags := root.PersistentFlags()
 	c.addFlags(flags, "")
+	flags.StringVar(&c.url, "url", "", "the `URL` of a running app's console")
+	flags.StringVar(&c.token, "token", "", "the `SECRET` of the console that is served or called; better set in WEIR_TOKEN")
 	flags.StringVar(&c.memory, "memory", "", "the memory budget for tables and for compaction, as a `SIZE` such as 64MiB")
 	flags.BoolVar(&c.json, "json", false, "report in JSON")
 	for _, command := range commands {

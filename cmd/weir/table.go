@@ -103,11 +103,10 @@ func tableGetCommand(c *cli) *cobra.Command {
 		if err != nil {
 			return usagef("the key: %w", err)
 		}
-		values, err := while(c, "Reading "+topic.Name, func() (map[string][]byte, error) { return lastValues(ctx, log, topic, key) })
+		value, err := while(c, "Reading "+topic.Name, func() ([]byte, error) { return lastValue(ctx, log, topic, key) })
 		if err != nil {
 			return err
 		}
-		value := values[string(key)]
 		if value == nil {
 			return fmt.Errorf("topic %q has no row for the key %s", topic.Name, args[1])
 		}

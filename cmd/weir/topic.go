@@ -126,7 +126,7 @@ type offsetsReport struct {
 
 func summarize(ctx context.Context, log *changelog.Log, topic driver.Topic) (r topicReport, err error) {
 	r = topicReport{Name: topic.Name, Partitions: topic.Partitions, Config: topic.Config}
-	if r.Stats, err = log.Stats(ctx, topic.Name); errors.Is(err, errors.ErrUnsupported) {
+	if r.Stats, err = keeperOf(log).Stats(ctx, topic.Name); errors.Is(err, errors.ErrUnsupported) {
 		return r, nil
 	}
 	r.Records, r.Bytes = new(int64), new(int64)

@@ -1,8 +1,8 @@
 // Orders shows weir's main job from end to end. It makes up order events, keeps
 // two views of them, compacts a changelog, deletes its local state, restores it,
-// and compares.
+// and compares. With --console it then keeps running, to be watched in a browser.
 //
-//	go run ./examples/orders [--events N] [--brokers HOST:PORT]
+//	go run ./examples/orders [--events N] [--brokers HOST:PORT] [--console [--port N]]
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -28,6 +29,8 @@ func main() {
 	d := demo{out: os.Stdout, progress: io.Discard}
 	flag.IntVar(&d.events, "events", 3_000_000, "how many events to make up")
 	flag.StringVar(&d.brokers, "brokers", "", "run on this Kafka cluster, in place of an embedded log")
+	flag.BoolVar(&d.console, "console", false, "then keep running, and serve the console")
+	flag.IntVar(&d.port, "port", 8080, "the console's port, on 127.0.0.1")
 	flag.Parse()
 	if info, err := os.Stderr.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
 		d.progress = os.Stderr
@@ -43,25 +46,37 @@ func main() {
 type demo struct {
 	events        int
 	brokers       string
+	console       bool
+	port          int
 	out, progress io.Writer
 
 	name, dir string
 	shop      shop
 	log       *changelog.Log
 	before    views
+	customers *customers
+	listener  net.Listener
 }
 
 func (d *demo) run(ctx context.Context) (err error) {
 	if d.events < 1 {
 		return errors.New("--events must be at least 1")
 	}
+	if d.console {
+		if err := d.listen(); err != nil {
+			return err
+		}
+		defer d.listener.Close()
+	}
 	if d.dir, err = os.MkdirTemp("", "weir-orders"); err != nil {
 		return err
 	}
 	defer os.RemoveAll(d.dir)
-	d.name = filepath.Base(d.dir) // a cluster may have seen earlier runs
+	if d.name = "shop"; d.brokers != "" {
+		d.name = filepath.Base(d.dir) // a cluster may have seen earlier runs
+	}
 	d.shop = newShop(d.name)
-	if err := d.open(ctx); err != nil {
+	if err := d.open(ctx, changelog.ManualCompaction()); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.close()) }()
@@ -70,16 +85,20 @@ func (d *demo) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if d.console {
+		return d.serve(ctx)
+	}
 	return nil
 }
 
-// open is all that differs between a laptop and a cluster.
-func (d *demo) open(ctx context.Context) (err error) {
+// open is all that differs between a laptop and a cluster. Compaction is manual
+// at first only to show a before and an after.
+func (d *demo) open(ctx context.Context, embedded ...changelog.Option) (err error) {
 	state := filepath.Join(d.dir, "state")
 	if d.brokers != "" {
 		d.log, err = kafka.Open(ctx, kafka.Config{Brokers: strings.Split(d.brokers, ","), StateDir: state})
-	} else { // compaction is manual here only to show a before and an after
-		d.log, err = changelog.Open(filepath.Join(d.dir, "log"), changelog.StateDir(state), changelog.ManualCompaction())
+	} else {
+		d.log, err = changelog.Open(filepath.Join(d.dir, "log"), append(embedded, changelog.StateDir(state))...)
 	}
 	return err
 }
@@ -118,7 +137,8 @@ func (d *demo) generate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	started, source := time.Now(), newCustomers(d.events/60+1)
+	d.customers = newCustomers(d.events/60 + 1)
+	started, source := time.Now(), d.customers
 	var messages []changelog.Message[string, Event]
 	for n := 1; n <= d.events; n++ {
 		if messages = append(messages, source.next()); len(messages) == 50_000 || n == d.events {

@@ -1,10 +1,15 @@
 package main
 
 import (
+	"bufio"
+	"context"
 	"fmt"
 	"io"
+	"net/http"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/kafkatest"
 )
@@ -42,3 +47,32 @@ func TestOnTheEmbeddedLog(t *testing.T) {
 }
 
 func TestOnKafka(t *testing.T) { play(t, strings.Join(kafkatest.New(t).Brokers, ",")) }
+
+func TestTheConsoleShowsTheRunningShop(t *testing.T) {
+	ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer stop()
+	said, out := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- (&demo{events: 1000, console: true, out: out, progress: io.Discard}).run(ctx)
+		_ = out.Close()
+	}()
+	url := ""
+	for lines := bufio.NewScanner(said); url == "" && lines.Scan(); {
+		url = regexp.MustCompile(`http://[^,]+`).FindString(lines.Text())
+	}
+	for path, want := range map[string]string{"api/tables/revenue/row?key=JP": `"value":`, "api/topics/shop-dead-letters/records": "order-0"} {
+		for body := []byte{}; !strings.Contains(string(body), want); time.Sleep(10 * time.Millisecond) {
+			response, err := http.Get(url + path)
+			if err != nil {
+				t.Fatal(err, <-ended)
+			}
+			body, _ = io.ReadAll(response.Body)
+			_ = response.Body.Close()
+		}
+	}
+	stop()
+	if err := <-ended; err != nil {
+		t.Error(err)
+	}
+}

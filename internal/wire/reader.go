@@ -24,6 +24,12 @@ import (
 // partitions, the console answers from its own copies of those, or not at all.
 func (c *Client) Reader(part view.Part) view.Reader { return reader{c, part} }
 
+// CatchUp waits until a table shows all that follows from the writes so far.
+func (c *Client) CatchUp(ctx context.Context, table string) error {
+	// A read of no keys also waits for every instance to apply its commits.
+	return c.Get(ctx, Path("tables", table, "rows"), url.Values{"fresh": {"true"}, "raw": {"true"}, "to": {""}}, new(struct{}))
+}
+
 type reader struct {
 	client *Client
 	view.Part

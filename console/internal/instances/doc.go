@@ -1,0 +1,2 @@
+// Package instances tests the consoles of several processes on one Kafka cluster.
+package instances
