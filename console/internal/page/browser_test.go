@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 )
 
@@ -160,6 +161,16 @@ func (b browser) choose(selector, text string) {
 func (b browser) press(keys string) {
 	b.Helper()
 	run(b, chromedp.KeyEvent(keys))
+}
+
+// search presses the key that leads to the search field, and types. The key goes down
+// alone, as KeyEvent would type its character whatever the page does.
+func (b browser) search(text string) {
+	b.Helper()
+	b.see("input")
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "rawKeyDown", Key: "/"})
+	check(b, err)
+	b.press(text)
 }
 
 // load loads the page afresh.

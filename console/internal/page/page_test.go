@@ -71,7 +71,7 @@ func visitScreens(b browser, s *shop) {
 	b.choose("nav a", "Dead letters")
 	b.count(".letter", 3)
 	b.see(".letter", "c-064", "<b>502 Bad Gateway</b>", "orders, partition")
-	b.press("/twelve")
+	b.search("twelve")
 	b.count(".letter", 1)
 
 	b.choose("nav a", "Tables")
@@ -82,7 +82,7 @@ func visitScreens(b browser, s *shop) {
 func followRow(b browser, s *shop) {
 	b.visit("#/tables/customers")
 	b.count(".rows tbody tr", 50)
-	b.press("/c-11")
+	b.search("c-11")
 	b.count(".rows tbody tr", 10)
 	b.press("3")
 	b.count(".rows tbody tr", 1)
@@ -127,8 +127,8 @@ func showData(b browser, s *shop) {
 	odd := must(table.Open(ctx, s.log, "odd", serde.String(), serde.Bytes()))
 	defer b.visit("#/") // before the table is closed
 	check(b,
-		odd.Put(ctx, markup, []byte(markup)), odd.Put(ctx, "digits", []byte(digits)), odd.Put(ctx, "two\nlines", []byte("1")),
-		odd.Put(ctx, "long", []byte(`{"text": "`+strings.Repeat(`\"é`, 300)+`", "last": -9223372036854775807}`)))
+		odd.Put(ctx, markup, []byte(markup)), odd.Put(ctx, "digits", []byte(strings.ReplaceAll(digits, " ", ""))), odd.Put(ctx, "two\nlines", []byte("1")),
+		odd.Put(ctx, "long", []byte(`{"text":"`+strings.Repeat(`\"é`, 300)+`","last":-9223372036854775807}`)))
 
 	b.visit("#/tables/odd")
 	b.see("td.key", markup)
@@ -137,7 +137,7 @@ func showData(b browser, s *shop) {
 	b.see("td.key", `"two\nlines"`)
 	b.choose("summary", "text")
 	b.see("details[open] pre", `"last": -9223372036854775807`)
-	b.press("/<script>")
+	b.search("<script>")
 	b.count(".rows tbody tr", 1)
 	b.await(`() => !window.ran && !document.querySelector("main script, main img")`)
 }

@@ -13,10 +13,11 @@ import { href } from "../route.js";
 import { badge, card, empty, finder, grid, heading, link, loading, note, problem, restores, tag } from "../widgets.js";
 
 const pageRows = 50;
+const siftedRows = 1000; // how many rows one page of a search for text looks through
 const goneMs = 5000; // how long a deleted row stays in sight
 
 /** @typedef {Row & {changed?: boolean, goneAt?: number}} Seen */
-/** @typedef {{asked: string, rows: Seen[], next?: string}} Page */
+/** @typedef {{asked: string, rows: Seen[], next?: string, sifted: boolean}} Page */
 
 /** @type {(topic: string) => View} */
 export function table(topic) {
@@ -30,11 +31,13 @@ export function table(topic) {
   return {
     async refresh(query, signal) {
       about ??= /** @type {Table} */ (await get(["tables", topic], signal));
-      const search = searchOf(about, query), token = query.get("page") ?? "";
+      const token = query.get("page") ?? "";
+      const wanted = modeOf(about, query) === "text" ? query.get("q")?.toLowerCase() ?? "" : "";
       /** @type {{rows: Row[], next?: string}} */
-      const { rows, next } = await getPairs(["tables", topic, "rows"], { ...search, page: token, limit: pageRows }, signal);
+      const { rows: read, next } = await getPairs(["tables", topic, "rows"], { ...searchOf(about, query), page: token, limit: wanted ? siftedRows : pageRows }, signal);
+      const rows = read.filter((row) => `${row.key}\n${row.value}`.toLowerCase().includes(wanted));
       const asked = query.toString();
-      page = { asked, next, rows: page?.asked === asked ? compare(page.rows, rows, Boolean(next)) : rows };
+      page = { asked, next, sifted: Boolean(wanted), rows: page?.asked === asked ? compare(page.rows, rows, Boolean(next)) : rows };
       if (next) earlier.set(next, token);
     },
 
@@ -63,24 +66,26 @@ export function table(topic) {
   };
 }
 
-/** @type {(table: Table, query: URLSearchParams) => string} "prefix", "from", or "index:" and its name */
+/** @type {(table: Table, query: URLSearchParams) => string} "prefix", "from", "text", or "index:" and its name */
 function modeOf({ key }, query) {
   const text = ["", "string", "bytes", "custom"].includes((key.serde === "windowed" && key.inner || key).serde ?? "");
-  return query.get("by") ?? (text ? "prefix" : "from");
+  return query.get("by") ?? (text ? "prefix" : key.serde === "int64" ? "from" : "text");
 }
 
 /** @type {(table: Table, query: URLSearchParams) => Query} */
 function searchOf(table, query) {
   const mode = modeOf(table, query), text = query.get("q") ?? "";
   if (mode.startsWith("index:")) return { index: mode.slice("index:".length), term: text };
+  // Such keys are in the order of their windows' ends, and the latest matter most.
+  if (mode === "text") return { reverse: table.key.serde === "windowed-by-end" ? "true" : undefined };
   return mode === "from" ? { from: text } : { prefix: text };
 }
 
 /** @type {(table: Table, query: URLSearchParams) => Element} */
 function searchForm(table, query) {
   const mode = modeOf(table, query);
-  const modes = [["prefix", "Key starts with"], ["from", "From the key"], ...table.indexes.map((name) => [`index:${name}`, `Index ${name}`])];
-  return finder({ prefix: "The start of a key", from: "A key, as it is shown" }[mode] ?? "A term", query,
+  const modes = [["prefix", "Key starts with"], ["from", "From the key"], ["text", "Row contains"], ...table.indexes.map((name) => [`index:${name}`, `Index ${name}`])];
+  return finder({ prefix: "The start of a key", from: "A key, as it is shown", text: "Text in a key or value" }[mode] ?? "A term", query,
     el("select", { name: "by", "aria-label": "Search by" }, modes.map(([value, text]) => el("option", { value, selected: value === mode }, text))));
 }
 
@@ -105,9 +110,10 @@ function compare(before, now, more) {
 }
 
 /** @type {(page: Page, query: URLSearchParams) => Element} */
-function rowGrid({ rows }, query) {
+function rowGrid({ rows, next, sifted }, query) {
+  if (!rows.length && next) return empty("No row on this page matches.");
   if (!rows.length) return empty(query.get("q") ? "No row matches." : query.get("page") ? "There are no more rows." : "This table has no rows.");
-  const gone = query.get("by")?.startsWith("index:") ? "gone" : "deleted"; // it may only have left the index
+  const gone = sifted || query.get("by")?.startsWith("index:") ? "gone" : "deleted"; // it may only have ceased to match
   return grid(rows, (row) => row.id, [
     ["Key", (row) => keyOf(row, row.id), "key"],
     ["Value", (row) => [valueOf(row, row.id), row.goneAt !== undefined && tag(gone)], "value"],
@@ -116,12 +122,13 @@ function rowGrid({ rows }, query) {
 }
 
 /** @type {(topic: string, query: URLSearchParams, page: Page, earlier: Map<string, string>) => Child} */
-function pager(topic, query, { next }, earlier) {
+function pager(topic, query, { next, sifted }, earlier) {
   const token = query.get("page");
   /** @type {(text: string, page?: string) => Element} */
   const to = (text, page) => el("a.button", page === undefined
     ? { role: "link", "aria-disabled": "true", tabindex: -1 }
     : { href: href("tables", topic, { ...Object.fromEntries(query), page }) }, text);
   return (token || next) && el("nav.pager", { "aria-label": "Pages" },
+    sifted && note(`A page searches ${count(siftedRows)} rows`),
     to("First", token ? "" : undefined), to("Previous", earlier.get(token ?? "")), to("Next", next));
 }
