@@ -41,6 +41,8 @@ func TestInABrowser(t *testing.T) {
 	b.step("pages and indexes", pageRows)
 	b.step("data is shown as it is", func(b browser) { showData(b, s) })
 	b.step("a narrow screen does not scroll sideways", fitNarrow)
+	b.step("rates and many segments", reckon)
+	b.step("a log that has no segments", func(b browser) { showKafka(b, s) })
 	b.step("an empty log", func(b browser) { showNothing(b, bare) })
 	b.step("a restore, a failure and an outage", func(b browser) { showTrouble(b, s) })
 }
@@ -115,7 +117,8 @@ func pageRows(b browser) {
 	b.see(".rows tr")
 	b.await(`() => [...document.querySelectorAll("td.value")].every((e) => e.textContent.includes('"JP"'))`)
 	b.visit("#/tables/shop-revenue-changelog?q=NG")
-	b.see(".rows tbody tr:first-child", `"key": "NG"`, `"start"`)
+	b.see(".rows tbody tr:first-child", "NG", ":00 to ")
+	b.await(`() => [...document.querySelectorAll("td.key code")].every((e) => e.textContent === "NG")`)
 }
 
 func showData(b browser, s *shop) {
@@ -125,7 +128,6 @@ func showData(b browser, s *shop) {
 	)
 	ctx := b.Context()
 	odd := must(table.Open(ctx, s.log, "odd", serde.String(), serde.Bytes()))
-	defer b.visit("#/") // before the table is closed
 	check(b,
 		odd.Put(ctx, markup, []byte(markup)), odd.Put(ctx, "digits", []byte(strings.ReplaceAll(digits, " ", ""))), odd.Put(ctx, "two\nlines", []byte("1")),
 		odd.Put(ctx, "long", []byte(`{"text":"`+strings.Repeat(`\"é`, 300)+`","last":-9223372036854775807}`)))
@@ -162,6 +164,35 @@ func fitNarrow(b browser) {
 		b.see(screen.drawn)
 		b.await(`() => document.documentElement.scrollWidth <= innerWidth`)
 	}
+}
+
+func reckon(b browser) {
+	got := run(b, chromedp.Evaluate[string](`(async () => {
+		const { History } = await import("./history.js"), { condense } = await import("./segments.js");
+		const history = new History(), now = Date.now;
+		// A task arrives with a large count, and then one starts again.
+		[[["a", 100]], [["a", 110], ["b", 9000]], [["a", 0], ["b", 9020]]].forEach((counters, second) => {
+			Date.now = () => second * 1000;
+			history.rate("r", counters);
+		});
+		Date.now = now;
+		const drawn = condense(Array.from({ length: 5000 }, (_, i) => ({ base: i, next: i + 1, bytes: 2, state: i < 4999 ? "clean" : "active" })));
+		return [history.points("r").map((p) => p.value), drawn.length <= 120, drawn.reduce((n, s) => n + s.bytes, 0), drawn.at(-1).base].join(" ");
+	})()`, chromedp.EvalAwaitPromise))
+	if want := "10,15 true 10000 4999"; got != want {
+		b.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func showKafka(b browser, s *shop) {
+	b.load("about:blank") // or the page would ask by what it knew before
+	s.answer("topics", http.StatusOK, `{"topics": [{"name": "stock", "compacted": true, "config": {}, "bytes": -1,
+		"partitions": [{"partition": 0, "start": 5, "end": 1234, "bytes": -1}]}]}`)
+	s.answer("compaction", http.StatusNotImplemented, `{"error": "not on Kafka", "code": "unsupported"}`) // would be an error in the console
+	defer s.answers.Clear()
+	b.load(s.url + "#/topics/stock")
+	b.see(`[data-key="Partitions"]`, "The brokers", "1,234")
+	b.see("td.key", "sku-")
 }
 
 func showNothing(b browser, bare *site) {

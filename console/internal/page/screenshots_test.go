@@ -14,7 +14,7 @@ import (
 )
 
 // TestScreenshots saves each screen of a busy shop, for a person to look at.
-// docs/console.png is its topology-light.png.
+// docs/console.png is the top of its topology-light.png.
 func TestScreenshots(t *testing.T) {
 	dir := os.Getenv("WEIR_SCREENSHOTS")
 	if dir == "" {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -59,6 +60,8 @@ func newSite(t *testing.T) *site {
 			answer.(http.HandlerFunc)(w, r)
 			return
 		}
+		// On a busy machine, the page should give up and ask again before the console answers with an error.
+		r.URL.RawQuery = strings.Replace(r.URL.RawQuery, "timeout=15s", "timeout=5m", 1)
 		c.ServeHTTP(w, r)
 	})
 	server := httptest.NewServer(mux)

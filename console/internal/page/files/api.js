@@ -27,10 +27,10 @@ async function call(path, query, signal) {
     response = await fetch(url, { cache: "no-store", signal: signal ? AbortSignal.any([signal, deadline]) : deadline });
     text = await response.text();
   } catch {
-    throw new Failure(deadline.aborted ? "The server does not answer." : "The server cannot be reached.", "unreachable");
+    throw new Failure(deadline.aborted ? "the server does not answer" : "the server cannot be reached", "unreachable");
   }
   if (!response.headers.get("Content-Type")?.startsWith("application/json")) { // a proxy's
-    throw new Failure(`The answer is not the console's (HTTP ${response.status}).`, "unreachable");
+    throw new Failure(`the answer is not the console's (HTTP ${response.status})`, "unreachable");
   }
   if (response.ok) return text;
   const { error, code } = JSON.parse(text);

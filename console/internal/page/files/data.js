@@ -71,6 +71,13 @@ export function keyOf({ key, key_format }, id) {
   return [plain ? el("code", {}, text) : shown(key, `key ${id}`), key_format && tag(key_format)];
 }
 
+/** @type {(pair: Pair, id: string) => Child} a windowed table's key, over its window */
+export function windowOf(pair, id) {
+  const [, key, startDay, start, endDay, end] = /^\{"key":(.*),"start":"([^"]+)T([^"]+)Z","end":"([^"]+)T([^"]+)Z"\}$/s.exec(pair.key ?? "") ?? [];
+  if (!key) return keyOf(pair, id);
+  return [keyOf({ ...pair, key }, id), " ", el("span.note.window", {}, `${startDay} ${start} to ${endDay === startDay ? "" : `${endDay} `}${end}`)];
+}
+
 /** @type {(pair: Pair, id: string) => Child} the id tells a value from the others on the screen */
 export function valueOf({ value, value_format }, id) {
   return value === "null" ? tag("tombstone") : [shown(value, `value ${id}`), value_format && tag(value_format)];

@@ -1,7 +1,7 @@
 // Lays a graph out from top to bottom, in layers. It knows nothing of the page.
 
 export const box = { width: 196, height: 50 };
-const gap = { x: 20, y: 24 };
+const gap = { x: 20, y: 30 };
 const margin = 16;
 const sweeps = 12;
 

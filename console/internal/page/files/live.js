@@ -5,7 +5,7 @@ import { sum } from "./format.js";
 import { History } from "./history.js";
 
 /** How many of the largest compacted topics are sampled, at a call for each. */
-export const maxCleanings = 20;
+const maxCleanings = 20;
 
 export const live = {
   /** @type {Status} */

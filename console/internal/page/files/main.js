@@ -58,7 +58,7 @@ function draw() {
     el("button.pause", { onclick: () => { paused = !paused; draw(); } }, paused ? "Resume" : "Pause"),
   ]);
   patch(outage, statusFailure && el("p", {},
-    el("strong", {}, statusFailure.message), " ",
+    el("strong", {}, "Disconnected: "), `${statusFailure.message}. `,
     heard && `What you see is from ${heard.toLocaleTimeString()}. `, !paused && "Trying again every second."
   ));
   screen.classList.toggle("stale", Boolean(statusFailure));

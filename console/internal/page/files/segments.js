@@ -7,7 +7,7 @@ const maxDrawn = 120; // past this, neighbors are drawn as one
 const minPercent = 0.5; // of the bar, so that an empty segment shows
 
 /** @type {(segments: Segment[]) => Segment} neighbors as one, in the state of the last */
-export function merge(segments) {
+function merge(segments) {
   const { next, state } = segments[segments.length - 1];
   /** @type {(field: "records" | "bytes" | "clean_bytes" | "dirty_bytes") => number} */
   const total = (field) => sum(segments, (s) => s[field]);
@@ -36,6 +36,11 @@ function stripes(x, width, shares) {
   });
 }
 
+/** @type {(x: number, width: number) => Element} marks bytes that count as dirty, though their segment is still active */
+function underline(x, width) {
+  return svg("rect.dirty", { x: `${x}%`, y: "75%", width: `${width}%`, height: "25%" });
+}
+
 /** @type {(segments: Segment[], fullBytes: number) => Element} to a scale on which fullBytes fill the bar */
 export function segmentBar(segments, fullBytes) {
   const drawn = condense(segments), room = 100 - minPercent * drawn.length;
@@ -48,6 +53,7 @@ export function segmentBar(segments, fullBytes) {
     return svg("g", {},
       svg("title", {}, `${s.state}: offsets ${offsetsOf(s)}, ${plural(s.records, "record")}, ${bytes(s.bytes)}`),
       stripes(left, width, s.state === "active" ? [["active", 1]] : [["clean", clean], ["dirty", dirty], [s.state, 1 - clean - dirty]]),
+      s.state === "active" && dirty > 0 && underline(left + width * clean, width * dirty),
       svg("rect.seam", { x: `${x}%`, width: 2, height: "100%" }));
   }));
 }
@@ -57,13 +63,14 @@ export function shareBar(cleanings) {
   const all = cleanings.flatMap((c) => c.segments), total = sum(all, (s) => s.bytes) || 1;
   const closed = all.filter((s) => s.state !== "active");
   const clean = sum(closed, (s) => s.clean_bytes) / total, dirty = sum(closed, (s) => s.dirty_bytes) / total;
-  const active = 1 - sum(closed, (s) => s.bytes) / total;
+  const active = (sum(all, (s) => s.bytes) - sum(closed, (s) => s.bytes)) / total;
   return svg("svg.segments.shares", { "aria-hidden": "true" },
-    stripes(0, 100, [["clean", clean], ["dirty", dirty], ["waiting", 1 - clean - dirty - active], ["active", active]]));
+    stripes(0, 100, [["clean", clean], ["dirty", dirty], ["waiting", 1 - clean - dirty - active], ["active", active]]),
+    underline(100 - 100 * active, 100 * sum(all, (s) => s.state === "active" ? s.dirty_bytes : 0) / total));
 }
 
 /** @type {(compacted: boolean) => Element} */
 export function segmentLegend(compacted) {
-  const states = compacted ? { clean: "clean", dirty: "dirty", waiting: "too young", active: "active" } : { waiting: "closed", active: "active" };
+  const states = compacted ? { clean: "clean", dirty: "dirty", waiting: "too young", active: "active", both: "active and dirty" } : { waiting: "closed", active: "active" };
   return el("span.legend", {}, Object.entries(states).map(([state, text]) => el("span", {}, el(`i.swatch.${state}`), text)));
 }

@@ -39,7 +39,7 @@ function stepCard(app, step) {
   const read = step.reads && inputs(app, step).length > 0;
   return card("Step", tag(step.kind), facts([
     ["Name", step.name],
-    ["Source", step.site && el("code", {}, step.site)],
+    ["Added at", step.site && el("code", {}, step.site)],
     ["Part", part ? `${part.id}, with ${plural(part.partitions, "partition")}` : "global"],
     ["Reads", step.reads && link("topics", step.reads)],
     ["Rate", read && rate(live.history.last(`read ${app.name} ${step.id}`))],

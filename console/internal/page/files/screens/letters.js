@@ -59,6 +59,7 @@ function letter(record) {
     facts([
       ["Key", keyOf(record, id)],
       ["Value", valueOf(record, id)],
-      ["From", [from && [link("topics", from), `, partition ${header(record, "weir.partition")}, offset ${header(record, "weir.offset")} · `], note(`${instant(record.time)} UTC`)]],
+      ["From", from && [link("topics", from), `, partition ${header(record, "weir.partition")}, offset ${header(record, "weir.offset")}`]],
+      ["Time", `${instant(record.time)} UTC`],
     ]));
 }

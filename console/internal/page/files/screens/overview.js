@@ -22,6 +22,7 @@ function render() {
   const stuck = [...live.cleanings].flatMap(([topic, partitions]) =>
     problem(partitions.find((p) => p.stats.failure)?.stats.failure, `Compaction of ${topic}`) || []);
   const failed = all.filter((one) => one.state === "failed"), waiting = all.filter((one) => one.state !== "running");
+  const largest = [...live.cleanings].filter(([topic]) => !topic.startsWith("_weir_")).slice(0, maxTopics);
   const failures = failed.length + stuck.length;
   const [tone, verdict] = failures ? ["bad", plural(failures, "failure")] : waiting.length ? ["busy", "not ready yet"] : all.length ? ["good", "all running"] : ["", "idle"];
   return [
@@ -35,7 +36,7 @@ function render() {
     restores(tables),
     card("Apps", null, apps.length ? appGrid(apps) : empty("No app runs in this process. Its log's ", link("tables", "", "tables"), " and ", link("topics", "", "topics"), " can still be read.")),
     copies.length > 0 && card("Database copies", null, copyGrid(copies)),
-    live.cleanings.size > 0 && card("Compaction", segmentLegend(true), compactionGrid()),
+    largest.length > 0 && card("Compaction", segmentLegend(true), compactionGrid(largest)),
   ];
 }
 
@@ -65,15 +66,15 @@ function copyGrid(copies) {
   ]);
 }
 
-/** @type {() => Element} the largest topics */
-function compactionGrid() {
+/** @type {(topics: [string, Cleaning[]][]) => Element} */
+function compactionGrid(topics) {
   /** @type {(cleanings: Cleaning[]) => string | undefined} */
   const lastPass = (cleanings) => cleanings.flatMap((c) => c.stats.last_pass ?? []).sort((a, b) => Date.parse(b) - Date.parse(a))[0];
-  return grid([...live.cleanings].slice(0, maxTopics), ([topic]) => topic, [
+  return grid(topics, ([topic]) => topic, [
     ["Largest topics", ([topic]) => link("topics", topic)],
-    ["Bytes by state", ([, cleanings]) => shareBar(cleanings), "wide.extra"],
+    ["Bytes by state", ([, cleanings]) => shareBar(cleanings), "wide"],
     ["Dirty", ([, cleanings]) => percent(dirtyRatio(cleanings)), "figure"],
-    ["Size", ([, cleanings]) => bytes(sum(cleanings, (c) => c.stats.bytes)), "figure"],
+    ["Size", ([, cleanings]) => bytes(sum(cleanings, (c) => c.stats.bytes)), "figure.extra"],
     ["Last pass", ([, cleanings]) => ago(lastPass(cleanings)), "figure.extra"],
   ]);
 }

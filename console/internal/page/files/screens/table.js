@@ -5,7 +5,7 @@
 
 import { Failure, get, getPairs } from "../api.js";
 import { chart } from "../charts.js";
-import { keyOf, valueOf } from "../data.js";
+import { keyOf, valueOf, windowOf } from "../data.js";
 import { el } from "../dom.js";
 import { bytes, count, instant, plural, rate } from "../format.js";
 import { live, tableOf } from "../live.js";
@@ -19,8 +19,8 @@ const goneMs = 5000; // how long a deleted row stays in sight
 /** @typedef {Row & {changed?: boolean, goneAt?: number}} Seen */
 /** @typedef {{asked: string, rows: Seen[], next?: string, sifted: boolean}} Page */
 
-/** @type {(topic: string) => View} */
-export function table(topic) {
+/** @type {(name: string) => View} by its topic, or its own name */
+export function table(name) {
   /** @type {Table | undefined} */
   let about;
   /** @type {Page | undefined} */
@@ -30,11 +30,11 @@ export function table(topic) {
 
   return {
     async refresh(query, signal) {
-      about ??= /** @type {Table} */ (await get(["tables", topic], signal));
+      about ??= /** @type {Table} */ (await get(["tables", name], signal));
       const token = query.get("page") ?? "";
       const wanted = modeOf(about, query) === "text" ? query.get("q")?.toLowerCase() ?? "" : "";
       /** @type {{rows: Row[], next?: string}} */
-      const { rows: read, next } = await getPairs(["tables", topic, "rows"], { ...searchOf(about, query), page: token, limit: wanted ? siftedRows : pageRows }, signal);
+      const { rows: read, next } = await getPairs(["tables", name, "rows"], { ...searchOf(about, query), page: token, limit: wanted ? siftedRows : pageRows }, signal);
       const rows = read.filter((row) => `${row.key}\n${row.value}`.toLowerCase().includes(wanted));
       const asked = query.toString();
       page = { asked, next, sifted: Boolean(wanted), rows: page?.asked === asked ? compare(page.rows, rows, Boolean(next)) : rows };
@@ -42,13 +42,12 @@ export function table(topic) {
     },
 
     render(query, failure) {
-      const status = tableOf(topic), { history } = live;
+      const topic = about?.topic ?? name, status = tableOf(topic), { history } = live;
       const waits = status?.state === "restoring" || failure instanceof Failure && failure.code === "timeout" && !page;
       const current = page?.asked === query.toString();
       return [
-        heading(about?.name ?? status?.name ?? topic, status && badge(status.state), note([
-          status?.app && ["kept by ", link("apps", status.app), " · "], "topic ", link("topics", topic),
-          about && ` · ${plural(about.partitions, "partition")}`,
+        heading(about?.name ?? status?.name ?? topic, status && badge(status.state), about && note([
+          about.app && ["kept by ", link("apps", about.app), " · "], "topic ", link("topics", topic), ` · ${plural(about.partitions, "partition")}`,
         ])),
         problem(status?.failure),
         restores([status]),
@@ -60,7 +59,7 @@ export function table(topic) {
           !waits && failure?.message !== status?.failure && problem(failure?.message),
           waits ? empty("The rows will show when the table is loaded.")
             : !page || failure && !current ? !failure && loading()
-              : el("div.rows", { "aria-busy": String(!current) }, rowGrid(page, query), pager(topic, query, page, earlier))),
+              : el("div.rows", { "aria-busy": String(!current) }, rowGrid(page, query, Boolean(about?.key.serde.startsWith("windowed"))), pager(name, query, page, earlier))),
       ];
     },
   };
@@ -85,7 +84,7 @@ function searchOf(table, query) {
 function searchForm(table, query) {
   const mode = modeOf(table, query);
   const modes = [["prefix", "Key starts with"], ["from", "From the key"], ["text", "Row contains"], ...table.indexes.map((name) => [`index:${name}`, `Index ${name}`])];
-  return finder({ prefix: "The start of a key", from: "A key, as it is shown", text: "Text in a key or value" }[mode] ?? "A term", query,
+  return finder({ prefix: "The start of a key", from: "A key, as text or JSON", text: "Text in a key or value" }[mode] ?? "A term", query,
     el("select", { name: "by", "aria-label": "Search by" }, modes.map(([value, text]) => el("option", { value, selected: value === mode }, text))));
 }
 
@@ -109,13 +108,13 @@ function compare(before, now, more) {
   return rows;
 }
 
-/** @type {(page: Page, query: URLSearchParams) => Element} */
-function rowGrid({ rows, next, sifted }, query) {
+/** @type {(page: Page, query: URLSearchParams, windowed: boolean) => Element} */
+function rowGrid({ rows, next, sifted }, query, windowed) {
   if (!rows.length && next) return empty("No row on this page matches.");
   if (!rows.length) return empty(query.get("q") ? "No row matches." : query.get("page") ? "There are no more rows." : "This table has no rows.");
   const gone = sifted || query.get("by")?.startsWith("index:") ? "gone" : "deleted"; // it may only have ceased to match
   return grid(rows, (row) => row.id, [
-    ["Key", (row) => keyOf(row, row.id), "key"],
+    windowed ? ["Key and window (UTC)", (row) => windowOf(row, row.id), "key"] : ["Key", (row) => keyOf(row, row.id), "key"],
     ["Value", (row) => [valueOf(row, row.id), row.goneAt !== undefined && tag(gone)], "value"],
     ["Time (UTC)", (row) => note(instant(row.time)), "figure.extra"],
   ], (row) => row.goneAt ? "gone" : row.changed ? "changed" : "");
