@@ -42,7 +42,8 @@ function curve(route) {
 
 /** @type {(app: App, step: Step) => string} */
 function figures(app, step) {
-  const tables = tablesOf(app, step), sizes = tables.map(sizeOf);
+  const tables = tablesOf(app, step), own = tables.filter((table) => table.name === step.name); // without its timers
+  const sizes = (own.length ? own : tables).map(sizeOf);
   if (tables.some((table) => table.state === "restoring")) return "restoring";
   if (inputs(app, step).length && step.reads) return `${rate(live.history.last(`read ${app.name} ${step.id}`))} · lag ${about(lag(app, step))}`;
   if (sizes.length && sizes.every(Boolean)) return `${about(sum(sizes, (size) => size?.rows ?? 0))} rows`;
