@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	pebblefs "github.com/cockroachdb/pebble/v2/vfs"
 
@@ -30,10 +29,12 @@ func (l latchedFS) change(op func() error) error {
 
 // told returns what Pebble is told of a failed change to a file. It cannot
 // outlive one to its MANIFEST, or to the markers beside that: it exits, or
-// panics later. It is safe not to tell it, since every later change is refused,
-// and the disk's own callers are told.
+// panics later. Its other files but the sstables are written late in its Open,
+// which on failure leaves a goroutine behind that compacts the closed database.
+// It is safe not to tell it, since every later change is refused, and the
+// disk's own callers are told.
 func told(name string, err error) error {
-	if base := filepath.Base(name); strings.HasPrefix(base, "MANIFEST") || strings.HasPrefix(base, "marker.") {
+	if filepath.Ext(name) != ".sst" {
 		return nil
 	}
 	return err
@@ -69,7 +70,7 @@ func (l latchedFS) Open(name string, _ ...pebblefs.OpenOption) (pebblefs.File, e
 func (l latchedFS) Link(from, to string) error { return l.Rename(from, to) }
 
 func (l latchedFS) Rename(from, to string) error {
-	return l.change(func() error { return l.disk.FS.Rename(from, to) })
+	return told(to, l.change(func() error { return l.disk.FS.Rename(from, to) }))
 }
 
 func (l latchedFS) Remove(name string) error {
@@ -101,7 +102,15 @@ func (l latchedFS) OpenDir(name string) (pebblefs.File, error) {
 	return &file{fs: l, name: name}, nil
 }
 
-func (l latchedFS) List(dir string) ([]string, error) { return l.disk.FS.List(dir) }
+// List serves Pebble's Open, which is not told of a failure here either.
+func (l latchedFS) List(dir string) ([]string, error) {
+	names, err := l.disk.FS.List(dir)
+	if err != nil {
+		_ = l.disk.Fail(err)
+		return nil, nil
+	}
+	return names, nil
+}
 
 // Lock does nothing: the Disk holds a lock, which outlasts each opening of Pebble.
 func (latchedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
