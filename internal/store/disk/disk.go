@@ -71,7 +71,9 @@ type Disk struct {
 	compacted chan struct{} // signalled after each compaction, and on failure
 
 	gate       gate
-	compacting sync.RWMutex // keeps db open during Compact
+	compacting sync.RWMutex    // keeps db open during Compact
+	opening    context.Context // ends when db is about to close
+	endOpening context.CancelFunc
 
 	mu   sync.Mutex
 	db   *pebble.DB // nil when closed
@@ -82,7 +84,7 @@ type Disk struct {
 // Open opens the database, or an empty one in place of one that is damaged.
 func Open(o Options) (*Disk, error) {
 	d := &Disk{Options: o, all: map[*Iterator]struct{}{}, compacted: make(chan struct{}, 1)}
-	d.files = latchedFS{d}
+	d.files, d.endOpening = latchedFS{d}, func() {}
 	d.pebble = d.pebbleOptions()
 	err := d.files.MkdirAll(o.Dir, 0)
 	if err != nil {
@@ -157,12 +159,14 @@ func (d *Disk) open() error {
 		return err
 	}
 	d.db = db
+	d.opening, d.endOpening = context.WithCancel(context.Background())
 	return d.Err()
 }
 
 // between ends all iterators, closes Pebble, and calls f before any reader goes on.
 func (d *Disk) between(f func() error) error {
 	defer d.gate.hurry()()
+	d.endOpening()
 	d.compacting.Lock()
 	defer d.compacting.Unlock()
 	d.mu.Lock()
@@ -186,7 +190,18 @@ func (d *Disk) between(f func() error) error {
 
 // Reopen ends all iterators, removes the files that only they still needed,
 // and starts a new MANIFEST.
-func (d *Disk) Reopen() error { return d.between(d.open) }
+func (d *Disk) Reopen() error {
+	return d.between(func() error {
+		_ = d.files.change(d.forgetIncoming) // a failure here fails the opening
+		return d.open()
+	})
+}
+
+// forgetIncoming keeps a power loss from bringing back the files that have left
+// incoming/, and with them values that have since been erased.
+func (d *Disk) forgetIncoming() error {
+	return errors.Join(d.FS.SyncDir(d.path("incoming")), d.FS.SyncDir(d.Dir))
+}
 
 // Openings counts how often Pebble has been opened.
 func (d *Disk) Openings() uint64 { return d.openings.Load() }
@@ -194,12 +209,11 @@ func (d *Disk) Openings() uint64 { return d.openings.Load() }
 // Reset ends all iterators, and replaces the database with an empty one.
 func (d *Disk) Reset() error {
 	err := d.between(func() error {
-		syncDir := func() error { return d.FS.SyncDir(d.Dir) }
 		_ = d.files.change(d.writeDamageMark) // each step is skipped once one has failed
 		_ = d.files.RemoveAll(d.path("pebble"))
-		_ = d.files.change(syncDir)
+		_ = d.files.change(func() error { return d.FS.SyncDir(d.Dir) })
 		_ = d.files.Remove(d.path("DAMAGED"))
-		_ = d.files.change(syncDir)
+		_ = d.files.change(d.forgetIncoming)
 		d.damaged.Store(false)
 		return d.open()
 	})
@@ -236,11 +250,18 @@ func (d *Disk) Compact(ctx context.Context) error {
 	if d.db == nil {
 		return d.closedError()
 	}
-	err := d.db.Compact(ctx, []byte{0}, []byte{0xff, 0xff, 0xff, 0xff, 0xff}, false)
-	if err != nil && ctx.Err() == nil {
+	// It would never get its turn while Pebble retries a compaction that keeps failing.
+	whileOpen, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.opening, cancel)()
+	switch err := d.db.Compact(whileOpen, []byte{0}, []byte{0xff, 0xff, 0xff, 0xff, 0xff}, false); {
+	case err == nil || ctx.Err() != nil:
+		return err
+	case d.opening.Err() != nil:
+		return d.closedError()
+	default:
 		return d.classify(err)
 	}
-	return err
 }
 
 func (d *Disk) closedError() error {

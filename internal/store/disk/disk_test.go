@@ -3,10 +3,12 @@ package disk_test
 import (
 	"errors"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/weir/weir/internal/store/disk"
 	"github.com/weir/weir/internal/vfs"
@@ -44,4 +46,55 @@ func TestAFailedOpeningLeavesNoGoroutine(t *testing.T) {
 			}
 		}
 	})
+}
+
+func put(t *testing.T, d *disk.Disk) {
+	w := d.NewWriter()
+	w.Set([]byte("key"), []byte("value"))
+	if err := d.Ingest(w); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestCloseEndsACompactThatWaitsBehindFailures(t *testing.T) {
+	d, err := open(vfs.NewMem())
+	if err != nil {
+		t.Fatal(err)
+	}
+	resume := d.Postpone()
+	for range 16 {
+		put(t, d)
+	}
+	_ = d.Fail(syscall.ENOSPC)
+	resume()
+	compacted := make(chan error)
+	go func() { compacted <- d.Compact(t.Context()) }()
+	// The test holds in either order, and this makes the bad one likely.
+	time.AfterFunc(20*time.Millisecond, func() { _ = d.Close() })
+	select {
+	case err = <-compacted:
+	case <-time.After(2 * time.Minute):
+		t.Fatal("Compact hangs")
+	}
+	if !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("Compact returned %v", err)
+	}
+}
+
+func TestAfterReopenNoPowerLossBringsAnIngestedFileBack(t *testing.T) {
+	mem := vfs.NewMem()
+	d, err := open(mem)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = d.Close() }()
+	put(t, d)
+	if err := d.Reopen(); err != nil {
+		t.Fatal(err)
+	}
+	for seed := range uint64(50) {
+		if names, _ := mem.Crash(seed).List("state/incoming"); len(names) > 0 {
+			t.Fatalf("power loss %d brings back %s", seed, strings.Join(names, ", "))
+		}
+	}
 }
