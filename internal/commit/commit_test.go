@@ -200,3 +200,33 @@ func TestAppendsAreLimited(t *testing.T) {
 		}
 	}
 }
+
+// spoiler calls spoil after each commit.
+type spoiler struct {
+	driver.Writer
+	spoil *func()
+}
+
+func (s spoiler) Commit(ctx context.Context, c driver.Commit) (driver.Receipt, error) {
+	defer (*s.spoil)()
+	return s.Writer.Commit(ctx, c)
+}
+
+func TestACommitThatCannotBeShownIsNotReportedAsRefused(t *testing.T) {
+	r, spoil := newRig(t, nil), func() {}
+	r.writer.Close()
+	table := commit.Table{Topic: r.tables[0].Topic, Source: view.NewSource(view.Config{Name: "first", Partitions: 2})}
+	w, err := commit.Open(r.ctx, r.log, commit.Config{ID: "test", Tables: []commit.Table{table},
+		Connect: func(ctx context.Context) (driver.Writer, error) {
+			w, err := r.log.Driver().Writer(ctx, "test")
+			return spoiler{w, &spoil}, err
+		},
+	})
+	r.must(err)
+	defer w.Close()
+	spoil = func() { _ = r.log.OpenedStore().Close() }
+	err = w.Do(r.ctx, func(tx *commit.Tx) error { return tx.Put(0, []byte("key"), []byte("value")) })
+	if !errors.Is(err, driver.ErrUnknown) || r.records("first") != 1 {
+		t.Errorf("with %d records in the log, the error is %v", r.records("first"), err)
+	}
+}

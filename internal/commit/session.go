@@ -93,9 +93,11 @@ func (w *Writer) commit(ctx context.Context, g *group) (refusal, failure error) 
 	}
 }
 
+// committed marks an error that came after the commit point. Without ErrUnknown
+// a caller would take the write for refused, and might make it twice.
 func committed(err error) error {
 	if err != nil {
-		return fmt.Errorf("the last commit is in the log, but cannot be read here: %w", err)
+		return fmt.Errorf("%w: the last commit is in the log, but cannot be read here: %w", driver.ErrUnknown, err)
 	}
 	return nil
 }
