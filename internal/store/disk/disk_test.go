@@ -98,3 +98,35 @@ func TestAfterReopenNoPowerLossBringsAnIngestedFileBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAPowerLossDuringAnOpeningLosesNothing(t *testing.T) {
+	mem := vfs.NewMem()
+	var crashed []*vfs.Mem
+	var opening atomic.Bool
+	d, err := open(vfs.WithHook(mem, func(op vfs.Op) error {
+		if opening.Load() && op.Kind == vfs.OpSyncDir { // when the most is at stake
+			for seed := range uint64(20) {
+				crashed = append(crashed, mem.Crash(5*seed+2))
+			}
+		}
+		return nil
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	put(t, d)
+	opening.Store(true)
+	if err := errors.Join(d.Reopen(), d.Close()); err != nil {
+		t.Fatal(err)
+	}
+	for i, fsys := range crashed {
+		d, err := open(fsys)
+		if err == nil {
+			err = d.Close()
+		}
+		names, _ := fsys.List("state/pebble")
+		if err != nil || !strings.Contains(strings.Join(names, " "), ".sst") {
+			t.Fatalf("after power loss %d the files are %v: %v", i, names, err)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	pebblefs "github.com/cockroachdb/pebble/v2/vfs"
 
@@ -40,10 +41,20 @@ func told(name string, err error) error {
 	return err
 }
 
+// beforeMarking syncs the folder before a marker is made or removed. Pebble makes
+// a MANIFEST, makes a marker that names it and removes the old marker, with no
+// sync between, and a power loss can keep a later step without an earlier one.
+func (l latchedFS) beforeMarking(name string) {
+	if strings.HasPrefix(filepath.Base(name), "marker.") {
+		_ = l.change(func() error { return l.disk.FS.SyncDir(filepath.Dir(name)) }) // a failure stops the next change
+	}
+}
+
 func (l latchedFS) Create(name string, category pebblefs.DiskWriteCategory) (pebblefs.File, error) {
 	if category == compactionWrites {
 		l.disk.gate.pass()
 	}
+	l.beforeMarking(name)
 	f := &file{fs: l, name: name}
 	err := l.change(func() error {
 		created, err := l.disk.FS.Create(name)
@@ -74,6 +85,7 @@ func (l latchedFS) Rename(from, to string) error {
 }
 
 func (l latchedFS) Remove(name string) error {
+	l.beforeMarking(name)
 	return told(name, l.change(func() error {
 		if err := l.disk.FS.Remove(name); !errors.Is(err, fs.ErrNotExist) {
 			return err
