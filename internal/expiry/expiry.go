@@ -8,9 +8,9 @@ package expiry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/weir/weir/internal/batch"
@@ -20,8 +20,11 @@ import (
 	"github.com/weir/weir/internal/driver"
 )
 
-// expiryCursor holds, for each partition, the time of the last record that was
-// checked for expiry. An offset would hold tombstones back for a whole TTL.
+// expiryCursor holds, for each partition, the time and offset of the last record
+// that was checked for expiry, and the topic's ID. They are in its data, since
+// its own offset would hold tombstones back for a whole TTL. The time serves in
+// a copy of the log. It cannot serve alone: a clock that is set back puts older
+// times after it.
 const expiryCursor = "_weir_ttl"
 
 const (
@@ -59,14 +62,14 @@ func Rows(table int) func(*commit.Tx, *batch.Record, int64) error {
 // Rewind makes the topic's next [Sweep.Run] visit all its records again.
 func Rewind(tx *commit.Tx, topic driver.Topic) {
 	for p := range topic.Partitions {
-		mark(tx, driver.Partition{Topic: topic.Name, Index: p}, 0)
+		mark(tx, driver.Partition{Topic: topic.Name, Index: p}, nil)
 	}
 }
 
-func mark(tx *commit.Tx, p driver.Partition, millis int64) {
+func mark(tx *commit.Tx, p driver.Partition, data []byte) {
 	tx.SetCursor(driver.Cursor{
 		Name: expiryCursor, Partition: p,
-		Position: driver.Position{Offset: driver.Oldest}, Data: strconv.AppendInt(nil, millis, 10),
+		Position: driver.Position{Offset: driver.Oldest}, Data: data,
 	})
 }
 
@@ -90,7 +93,7 @@ func (w Sweep) Run(ctx context.Context) {
 		now := c.Now()
 		for p := range sweepers {
 			s := &sweepers[p]
-			if s.due.After(now) {
+			if s.due.After(now) && !s.due.After(now.Add(w.Age)) { // or else the clock was set back
 				continue
 			}
 			if err := s.sweep(ctx, now); err != nil && ctx.Err() == nil && w.Writer.Err() == nil {
@@ -101,14 +104,14 @@ func (w Sweep) Run(ctx context.Context) {
 		if soonest := now.Add(min(expiryGrain, w.Age)); next.Before(soonest) {
 			next = soonest
 		}
-		if sleepUntil(ctx, c, next) != nil {
+		if sleepUntil(ctx, c, next, w.Age) != nil {
 			return
 		}
 	}
 }
 
-func sleepUntil(ctx context.Context, c clock.Clock, t time.Time) error {
-	due, stop := clock.After(c, t.Sub(c.Now()))
+func sleepUntil(ctx context.Context, c clock.Clock, t time.Time, longest time.Duration) error {
+	due, stop := clock.After(c, min(t.Sub(c.Now()), longest))
 	defer stop()
 	if c.Now().Before(t) { // the clock may have jumped since it was read
 		select {
@@ -125,13 +128,28 @@ func (s *sweeper) start(ctx context.Context, cutoff int64) error {
 	cursors, err := d.Cursors(ctx, expiryCursor)
 	s.offset = driver.Oldest
 	for _, c := range cursors {
-		// A time past the cutoff means that the TTL was raised, or the clock set back.
-		if millis, bad := strconv.ParseInt(string(c.Data), 10, 64); c.Partition == s.partition && bad == nil && millis <= cutoff {
+		var millis, offset int64
+		var topicID string
+		switch fields, _ := fmt.Sscan(string(c.Data), &millis, &offset, &topicID); {
+		case c.Partition != s.partition || fields == 0:
+		case millis > cutoff: // the TTL was raised, or the clock set back
+		case fields == 3 && topicID == s.Topic.ID:
+			s.offset, err = s.within(ctx, offset)
+		default:
 			s.offset, err = d.OffsetAt(ctx, s.partition, millis)
 		}
 	}
 	s.started = err == nil
 	return err
+}
+
+// within returns offset if the partition still has it, and otherwise its start.
+func (s *sweeper) within(ctx context.Context, offset int64) (int64, error) {
+	bounds, err := s.Log.Driver().Bounds(ctx, s.Topic.Name)
+	if i := s.partition.Index; err != nil || i >= len(bounds) || offset < bounds[i].Start || offset > bounds[i].End {
+		return driver.Oldest, err
+	}
+	return offset, nil
 }
 
 // sweep checks the records that are a TTL old, and sets when the next will be.
@@ -200,7 +218,7 @@ func (s *sweeper) check(tx *commit.Tx, records []batch.Record, cutoff int64) err
 		}
 	}
 	if last != nil {
-		mark(tx, s.partition, last.Time)
+		mark(tx, s.partition, fmt.Appendf(nil, "%d %d %s", last.Time, last.Offset, s.Topic.ID))
 	}
 	return nil
 }
