@@ -22,6 +22,7 @@ type peer struct {
 	in   io.WriteCloser
 	out  *bufio.Scanner
 	work string
+	path string // for classes
 }
 
 var (
@@ -88,13 +89,13 @@ func startPeer() (p *peer, err error) {
 	if p.work, err = os.MkdirTemp("", "weir-differential-"); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(jars, "*") + string(os.PathListSeparator) + p.work
-	p.cmd = exec.Command("java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", path, "weir.Peer", filepath.Join(p.work, "state"))
+	p.path = filepath.Join(jars, "*") + string(os.PathListSeparator) + p.work
+	p.cmd = exec.Command("java", p.arguments("weir.Peer", filepath.Join(p.work, "state"))...)
 	p.cmd.Stderr = os.Stderr
 	in, inErr := p.cmd.StdinPipe()
 	out, outErr := p.cmd.StdoutPipe()
 	sources, globErr := filepath.Glob("src/main/java/weir/*.java")
-	err = errors.Join(inErr, outErr, globErr, command("javac", append([]string{"-encoding", "UTF-8", "-cp", path, "-d", p.work}, sources...)...))
+	err = errors.Join(inErr, outErr, globErr, command("javac", append([]string{"-encoding", "UTF-8", "-cp", p.path, "-d", p.work}, sources...)...))
 	if err == nil {
 		err = p.cmd.Start()
 	}
@@ -103,6 +104,11 @@ func startPeer() (p *peer, err error) {
 	}
 	p.in, p.out, running = in, bufio.NewScanner(out), p
 	return p, nil
+}
+
+// arguments returns what java needs to run one of the project's classes.
+func (p *peer) arguments(classAndItsOwn ...string) []string {
+	return append([]string{"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", p.path}, classAndItsOwn...)
 }
 
 // run returns what Kafka Streams makes of a run, by topic.
