@@ -16,6 +16,7 @@
 package disk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -160,7 +162,25 @@ func (d *Disk) open() error {
 	}
 	d.db = db
 	d.opening, d.endOpening = context.WithCancel(context.Background())
-	return d.Err()
+	return cmp.Or(d.Err(), checkSequence(db))
+}
+
+// checkSequence finds damage at the end of the MANIFEST, which Pebble takes for
+// a torn write. If that held its sequence number, it counts again from the
+// start, and its files stay hidden until the count has passed them.
+func checkSequence(db *pebble.DB) error {
+	levels, err := db.SSTables()
+	if err != nil {
+		return err
+	}
+	now := db.NewSnapshot()
+	next := db.Metrics().Snapshots.EarliestSeqNum
+	for _, table := range slices.Concat(levels...) {
+		if table.LargestSeqNum >= next {
+			err = fmt.Errorf("%w: its MANIFEST is behind its files", ErrDamaged)
+		}
+	}
+	return errors.Join(err, now.Close())
 }
 
 // between ends all iterators, closes Pebble, and calls f before any reader goes on.

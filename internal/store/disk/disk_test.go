@@ -3,6 +3,7 @@ package disk_test
 import (
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -48,9 +49,9 @@ func TestAFailedOpeningLeavesNoGoroutine(t *testing.T) {
 	})
 }
 
-func put(t *testing.T, d *disk.Disk) {
+func put(t *testing.T, d *disk.Disk, key string) {
 	w := d.NewWriter()
-	w.Set([]byte("key"), []byte("value"))
+	w.Set([]byte(key), []byte("value"))
 	if err := d.Ingest(w); err != nil {
 		t.Fatal(err)
 	}
@@ -62,8 +63,13 @@ func TestCloseEndsACompactThatWaitsBehindFailures(t *testing.T) {
 		t.Fatal(err)
 	}
 	resume := d.Postpone()
-	for range 16 {
-		put(t, d)
+	for range 16 { // files that overlap, and cannot just be moved down
+		w := d.NewWriter()
+		w.Set([]byte("a"), nil)
+		w.Set([]byte("z"), make([]byte, 4<<10))
+		if err := d.Ingest(w); err != nil {
+			t.Fatal(err)
+		}
 	}
 	_ = d.Fail(syscall.ENOSPC)
 	resume()
@@ -88,7 +94,7 @@ func TestAfterReopenNoPowerLossBringsAnIngestedFileBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = d.Close() }()
-	put(t, d)
+	put(t, d, "key")
 	if err := d.Reopen(); err != nil {
 		t.Fatal(err)
 	}
@@ -114,7 +120,7 @@ func TestAPowerLossDuringAnOpeningLosesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	put(t, d)
+	put(t, d, "key")
 	opening.Store(true)
 	if err := errors.Join(d.Reopen(), d.Close()); err != nil {
 		t.Fatal(err)
@@ -128,5 +134,48 @@ func TestAPowerLossDuringAnOpeningLosesNothing(t *testing.T) {
 		if err != nil || !strings.Contains(strings.Join(names, " "), ".sst") {
 			t.Fatalf("after power loss %d the files are %v: %v", i, names, err)
 		}
+	}
+}
+
+func has(t *testing.T, d *disk.Disk, key string) (found bool) {
+	it, err := d.Acquire()
+	if err == nil {
+		defer it.Release()
+		err = it.Get([]byte(key), func([]byte) { found = true })
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return found
+}
+
+func TestDamageAtTheEndOfTheManifestHidesNoRowForLater(t *testing.T) {
+	mem := vfs.NewMem()
+	d, err := open(mem)
+	if err != nil {
+		t.Fatal(err)
+	}
+	put(t, d, "old")
+	if err := errors.Join(d.Reopen(), d.Close()); err != nil {
+		t.Fatal(err)
+	}
+	names, _ := mem.List("state/pebble")
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, "MANIFEST") })
+	manifest := "state/pebble/" + names[len(names)-1]
+	data, _ := vfs.ReadFile(mem, manifest)
+	data[len(data)-1] ^= 1
+	if err = vfs.WriteAtomic(mem, manifest, data); err == nil {
+		d, err = open(mem)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = d.Close() }()
+	had := has(t, d, "old")
+	for range 3 {
+		put(t, d, "new")
+	}
+	if has(t, d, "old") != had {
+		t.Error("a row came from nowhere")
 	}
 }
