@@ -173,6 +173,9 @@ func runCDCDrain(ctx context.Context, e env) ([]result, error) {
 				return nil, err
 			}
 		}
+		if _, err := s.Exec(ctx, "SELECT pg_create_logical_replication_slot($1, 'pgoutput')", s.slot(2*rounds)); err != nil {
+			return nil, err
+		}
 		backlog, rows := cdcBacklog(e.scaled(1_000_000))
 		var end string
 		if err := errors.Join(s.do(ctx, backlog...), s.QueryRow(ctx, "SELECT pg_current_wal_flush_lsn()::text").Scan(&end)); err != nil {
@@ -190,9 +193,17 @@ func runCDCDrain(ctx context.Context, e env) ([]result, error) {
 			return nil, err
 		}
 		bare, weir := sides[0].best().Took.Seconds(), sides[1].best().Took.Seconds()
-		return []result{atLeast("cdc-drain", bare/weir, 0.6,
-			"of the rate of pg_recvlogical to nowhere: %d changes in %.2f s, against %.2f s", 2*rows, weir, bare),
-		}, s.check(ctx, e, rows)
+		results := []result{atLeast("cdc-drain", bare/weir, 0.6,
+			"of the rate of pg_recvlogical to nowhere: %d changes in %.2f s, against %.2f s", 2*rows, weir, bare)}
+		if err := s.check(ctx, e, rows); err != nil {
+			return nil, err
+		}
+		peer, err := s.debezium(ctx, e, s.slot(2*rounds), 2*rows)
+		if err != nil {
+			return results, err
+		}
+		return append(results, atLeast("cdc-drain-debezium", peer.Seconds()/weir, 3,
+			"times Debezium's rate: %.2f s into an embedded log, against %.2f s into Kafka, without its start", weir, peer.Seconds())), nil
 	})
 }
 
