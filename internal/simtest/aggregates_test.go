@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/eventsource"
 	"github.com/weir/weir/serde"
 )
@@ -148,29 +147,4 @@ func (w *aggregates) close() (err error) {
 		err, w.store = w.store.Close(), nil
 	}
 	return err
-}
-
-// eachCompacted calls f for each compacted topic whose name has the prefix.
-func (l *life) eachCompacted(prefix string, f func(topic string) error) error {
-	names, err := l.log.Topics(l.ctx)
-	for _, name := range names {
-		if !strings.HasPrefix(name, prefix) || err != nil {
-			continue
-		}
-		var topic changelog.Topic
-		if topic, err = l.log.Topic(l.ctx, name); err == nil && topic.Policy == changelog.Compact {
-			err = f(name)
-		}
-	}
-	return err
-}
-
-// compactSome compacts some of the topics whose names have the prefix.
-func (l *life) compactSome(d dice, prefix string) error {
-	return l.eachCompacted(prefix, func(topic string) error {
-		if d.chance(0.5) {
-			return nil
-		}
-		return l.compact(topic)
-	})
 }

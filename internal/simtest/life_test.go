@@ -173,33 +173,6 @@ func (l *life) countCommitFaults() {
 	l.injected.add("task revoked or lost", c.Revoked+c.Lost)
 }
 
-// ensure creates a topic if it is missing.
-func (l *life) ensure(name string, config changelog.TopicConfig) error {
-	if err := l.log.CreateTopic(l.ctx, name, config); !errors.Is(err, changelog.ErrTopicExists) {
-		return err
-	}
-	return nil
-}
-
-// read returns all of a topic.
-func (l *life) read(topic string) (records []changelog.Record, err error) {
-	for r, err := range l.log.Read(l.ctx, topic) {
-		if errors.Is(err, changelog.ErrMissedDeletes) && l.ctx.Err() == nil { // a pass overtook the read
-			return l.read(topic)
-		} else if err != nil {
-			return nil, err
-		}
-		records = append(records, r)
-	}
-	return records, nil
-}
-
-func (l *life) compact(topic string) error {
-	_, err := l.log.Compact(l.ctx, topic)
-	l.history.notef("compact %s: %v", topic, err)
-	return err
-}
-
 // beside opens the log as a read-only process would, on a disk with no faults.
 func (l *life) beside() (*changelog.Log, error) {
 	return changelog.Open(logDir, changelog.ReadOnly(), changelog.MemoryBudget(core.MinMemoryBudget),

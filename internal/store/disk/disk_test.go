@@ -3,13 +3,13 @@ package disk_test
 import (
 	"errors"
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/weir/weir/internal/store/disk"
 	"github.com/weir/weir/internal/vfs"
@@ -57,34 +57,29 @@ func put(t *testing.T, d *disk.Disk, key string) {
 	}
 }
 
+// In a bubble, Pebble does not pause between its tries of a failing compaction.
 func TestCloseEndsACompactThatWaitsBehindFailures(t *testing.T) {
-	d, err := open(vfs.NewMem())
-	if err != nil {
-		t.Fatal(err)
-	}
-	resume := d.Postpone()
-	for range 16 { // files that overlap, and cannot just be moved down
-		w := d.NewWriter()
-		w.Set([]byte("a"), nil)
-		w.Set([]byte("z"), make([]byte, 4<<10))
-		if err := d.Ingest(w); err != nil {
+	synctest.Test(t, func(t *testing.T) {
+		d, err := open(vfs.NewMem())
+		if err != nil {
 			t.Fatal(err)
 		}
-	}
-	_ = d.Fail(syscall.ENOSPC)
-	resume()
-	compacted := make(chan error)
-	go func() { compacted <- d.Compact(t.Context()) }()
-	// The test holds in either order, and this makes the bad one likely.
-	time.AfterFunc(20*time.Millisecond, func() { _ = d.Close() })
-	select {
-	case err = <-compacted:
-	case <-time.After(2 * time.Minute):
-		t.Fatal("Compact hangs")
-	}
-	if !errors.Is(err, syscall.ENOSPC) {
-		t.Errorf("Compact returned %v", err)
-	}
+		resume := d.Postpone()
+		for range 16 {
+			put(t, d, "key")
+		}
+		_ = d.Fail(syscall.ENOSPC)
+		resume()
+		compacted := make(chan error)
+		go func() { compacted <- d.Compact(t.Context()) }()
+		for range 100 { // the test holds in either order, and this makes the bad one likely
+			runtime.Gosched()
+		}
+		_ = d.Close()
+		if err := <-compacted; !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("Compact returned %v", err)
+		}
+	})
 }
 
 func TestAfterReopenNoPowerLossBringsAnIngestedFileBack(t *testing.T) {
