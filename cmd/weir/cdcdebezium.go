@@ -38,8 +38,21 @@ to mend the file and run again.`,
 	flags.StringVar(&config.Placeholder, "placeholder", "", "the `TEXT` of the connector's unavailable.value.placeholder")
 	tables := flags.StringSlice("table", nil, "take only the events of the table `NAME` or SCHEMA.NAME; may be repeated")
 	encoding := flags.String("encoding", "", encodingHelp)
+	options := records.Options{Format: records.Messages}
+	var in *input
+	apply := c.withConsole(cmd, "", creating, func(ctx context.Context, log *changelog.Log, args []string) error {
+		w, err := debezium.NewWriter(ctx, log, args[0], config, *tables...)
+		if err != nil {
+			return err
+		}
+		defer w.Close()
+		if err := c.applyEvents(ctx, w, in, options); err != nil {
+			return err
+		}
+		n := w.Counts()
+		return c.donef(n, "Applied %s to %q, and passed over %d replayed and %d others.", count(n.Applied, "event"), args[0], n.Replayed, n.Ignored)
+	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		options := records.Options{Format: records.Messages}
 		if options.Encoding, err = encodingNamed(*encoding); err != nil {
 			return err
 		}
@@ -49,23 +62,11 @@ to mend the file and run again.`,
 		if internalTopic(args[0]) {
 			return fmt.Errorf("the topic name %q is reserved for bookkeeping", args[0])
 		}
-		in, err := c.openInput(append(args, "")[1])
-		if err != nil {
+		if in, err = c.openInput(append(args, "")[1]); err != nil {
 			return err
 		}
 		defer in.close()
-		return c.withLog(creating, func(ctx context.Context, log *changelog.Log, _ []string) error {
-			w, err := debezium.NewWriter(ctx, log, args[0], config, *tables...)
-			if err != nil {
-				return err
-			}
-			defer w.Close()
-			if err := c.applyEvents(ctx, w, in, options); err != nil {
-				return err
-			}
-			n := w.Counts()
-			return c.donef(n, "Applied %s to %q, and passed over %d replayed and %d others.", count(n.Applied, "event"), args[0], n.Replayed, n.Ignored)
-		})(cmd, args)
+		return apply(cmd, args)
 	}
 	return cmd
 }
