@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/weir/weir/changelog/internal/journal"
 	"github.com/weir/weir/internal/segment"
@@ -90,8 +91,7 @@ func (l *Log) create() error {
 	if len(l.state.ByID) > 0 {
 		return fmt.Errorf("%s is missing: the folder is a backup that never ended, or the file must be restored from one", l.path(formatFile))
 	}
-	// An earlier attempt may have made the folder, and died before syncing its name.
-	if err := l.options.FS.SyncDir(filepath.Join(l.dir, "..")); err != nil && !errors.Is(err, fs.ErrPermission) {
+	if err := l.syncParents(); err != nil {
 		return err
 	}
 	if err := l.checkpoint(); err != nil {
@@ -107,6 +107,21 @@ func writeFormat(fsys vfs.FS, dir, identity string) error {
 		return err
 	}
 	return vfs.WriteAtomic(fsys, filepath.Join(dir, formatFile), append(data, '\n'))
+}
+
+// syncParents makes the whole path durable. An earlier attempt may have made any
+// folder on it, and ended before syncing its name. It cannot have made one where
+// nothing can be written.
+func (l *Log) syncParents() error {
+	for dir := filepath.Join(l.dir, ".."); ; dir = filepath.Dir(dir) {
+		err := l.options.FS.SyncDir(dir)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+			return nil
+		}
+		if err != nil || dir == filepath.Dir(dir) {
+			return err
+		}
+	}
 }
 
 func (l *Log) eachManifest(f func(*Partition, *journal.Manifest) error) error {
