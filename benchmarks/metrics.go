@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,27 +16,39 @@ import (
 	"github.com/weir/weir/changelog"
 )
 
-// scrapeInterval is far shorter than any real one, so that a run of a second or
-// two has several collections in it.
+// scrapeInterval is far shorter than any real one, so that even a short run has a
+// collection in it.
 const scrapeInterval = 250 * time.Millisecond
 
 var metricsSteps = steps{"fill": fillSumEvents, "plain": durableSum.step(), "measured": measuredSum}
 
-// runMetrics compares the best of many runs: the difference sought is smaller
-// than the machine's noise, which only ever adds time.
+// runMetrics takes the median over many pairs of short runs, since the difference
+// sought is smaller than the machine's drift. The sides take turns to go first.
 func runMetrics(ctx context.Context, e env) ([]result, error) {
+	losses := make([]float64, e.scaled(61))
+	e.Scale /= 2
 	if _, err := e.child(ctx, "fill"); err != nil {
 		return nil, err
 	}
-	runs, err := e.interleave(11,
-		func() (sample, error) { return e.child(ctx, "plain") },
-		func() (sample, error) { return e.child(ctx, "measured") })
-	if err != nil {
-		return nil, err
+	sides := [2]string{"plain", "measured"}
+	for pair := range losses {
+		var took [2]float64
+		for turn := range sides {
+			side := (pair + turn) % 2
+			s, err := e.child(ctx, sides[side])
+			if err != nil {
+				return nil, err
+			}
+			took[side] = s.Took.Seconds()
+		}
+		losses[pair] = 100 * (1 - took[0]/took[1])
 	}
-	plain, measured, n := runs[0].best(), runs[1].best(), sumEvents(e).count
-	return []result{atMost("metrics", 100*(1-plain.Took.Seconds()/measured.Took.Seconds()), 3,
-		"%% of throughput lost: %.1f against %.1f M events a second", millionsPerSecond(n, measured), millionsPerSecond(n, plain))}, nil
+	slices.Sort(losses)
+	// The true median lies within these ranks, 19 times in 20.
+	middle := len(losses) / 2
+	reach := min(middle, int(math.Sqrt(float64(len(losses)))))
+	return []result{atMost("metrics", losses[middle], 3, "%% of throughput lost, in the median of %d pairs; from %.1f to %.1f with 95 %% confidence",
+		len(losses), losses[middle-reach], losses[len(losses)-1-middle+reach])}, nil
 }
 
 // measuredSum is the durable sum, with the SDK collecting its metrics all along.
