@@ -69,6 +69,7 @@ func Defaults(role driver.Role) Settings {
 	case driver.Changelog:
 		s.Compact, s.Delete = true, false
 		s.SegmentBytes, s.DeleteRetention = 16<<20, 2*time.Second
+		s.MinDirtyRatio = 0.3 // a restore reads the dirty part too
 	case driver.Repartition:
 		s.SegmentBytes = 16 << 20
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/changelog/internal/embedded"
 	"github.com/weir/weir/compactor"
 	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/settings"
 )
 
@@ -31,7 +32,8 @@ func (c *Cleaner) Background() { c.running.Go(func() { c.schedule(c.life) }) }
 func (c *Cleaner) schedule(ctx context.Context) {
 	slots := make(chan struct{}, cap(c.pool)) // one for each job under way
 	written, worked := c.clock.Now(), c.clock.Now()
-	for clock.Sleep(ctx, c.clock, tick) == nil {
+	behind := make(chan struct{}, 1) // signalled after a job so long that more may be due
+	for c.nextTick(ctx, behind) {
 		due := c.due()
 		for _, p := range due {
 			select {
@@ -41,7 +43,11 @@ func (c *Cleaner) schedule(ctx context.Context) {
 			}
 			c.running.Go(func() {
 				defer func() { <-slots }()
+				began := c.clock.Now()
 				_ = c.withJob(ctx, p, func(j *job) error { return j.report(ctx, j.follow(ctx)) }) // it is reported
+				if c.clock.Now().Sub(began) >= tick/2 {
+					driver.Signal(behind)
+				}
 			})
 		}
 		now := c.clock.Now()
@@ -61,6 +67,18 @@ func (c *Cleaner) schedule(ctx context.Context) {
 		}
 		stop()
 	}
+}
+
+// nextTick waits for the next survey, and reports whether ctx has lasted.
+func (c *Cleaner) nextTick(ctx context.Context, sooner <-chan struct{}) bool {
+	ticked, stop := clock.After(c.clock, tick)
+	defer stop()
+	select {
+	case <-ticked:
+	case <-sooner:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 // due returns the free partitions that need work, the most worthwhile first. On
