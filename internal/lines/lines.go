@@ -81,6 +81,8 @@ func (g gzipReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
+var errCarriageReturns = errors.New("the lines end in a carriage return alone: save the file with LF or CRLF")
+
 // Each calls visit with every line of text that is not blank, and its number.
 // The line has no ending, and is valid during the call. An error from reading
 // or from visit ends it, and comes back as an *Error.
@@ -102,6 +104,9 @@ func Each(text *bufio.Reader, visit func(number int, line []byte) error) error {
 		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 		// Files that were joined end to end keep their byte-order marks.
 		line = bytes.TrimPrefix(line, []byte("\xef\xbb\xbf"))
+		if number == 1 && err != nil && bytes.IndexByte(bytes.TrimSpace(line), '\r') >= 0 {
+			return &Error{number, errCarriageReturns}
+		}
 		if len(bytes.TrimLeft(line, " \t\r")) > 0 {
 			if err := visit(number, line); err != nil {
 				return &Error{number, err}

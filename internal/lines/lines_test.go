@@ -56,3 +56,9 @@ func TestALineHasALimit(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestLinesThatEndInACarriageReturnAreNotTakenForOne(t *testing.T) {
+	if got, err := read(strings.NewReader("a:1\rb:2\r")); got != "" || !errors.Is(err, errCarriageReturns) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -37,8 +37,6 @@ func readMessages(text *bufio.Reader, o Options, visit func(Record) error) error
 				return visit(r)
 			case err != nil && r.Value == nil:
 				return invalidJSON(line, err)
-			case r.Value != nil && line[start] == '\r':
-				return errors.New("the lines end in a carriage return alone: save the file with LF or CRLF")
 			case r.Key != nil || r.Value != nil && !startsWithTab(line[start:]):
 				return fmt.Errorf("%.20q follows the JSON: a line is a value, or a key, a tab and a value", bytes.TrimSpace(line[start:]))
 			case err != nil:
