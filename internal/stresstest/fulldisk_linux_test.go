@@ -54,7 +54,11 @@ func newSmallDisk(t *testing.T) smallDisk {
 	if err := syscall.Mount("weir", d.dir, "tmpfs", 0, "size=256m"); err != nil {
 		t.Fatalf("%s: %v", noMounts, err)
 	}
-	t.Cleanup(func() { check(t, syscall.Unmount(d.dir, 0)) }) // this fails if a file is still open
+	t.Cleanup(func() {
+		if err := syscall.Unmount(d.dir, 0); err != nil {
+			t.Errorf("%v: these are open: %q", err, openFiles())
+		}
+	})
 	return d
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/eventsource"
-	"github.com/weir/weir/internal/clock"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream"
 	"github.com/weir/weir/table"
@@ -25,6 +24,7 @@ var (
 )
 
 const (
+	patience       = 4 * time.Minute
 	liveRows       = 500
 	eventsPerRound = 50
 )
@@ -122,15 +122,15 @@ func drain[T any](items iter.Seq2[T, error]) (n int, err error) {
 }
 
 func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	return ctx
 }
 
 func until(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for ctx := patient(t); !done(); {
-		if clock.Sleep(ctx, clock.System{}, 5*time.Millisecond) != nil {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting until", what)
 		}
 	}

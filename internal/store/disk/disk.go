@@ -64,6 +64,7 @@ type Disk struct {
 	Options
 	lock      io.Closer
 	files     latchedFS
+	writing   sync.Map // the files that Pebble has created and not closed
 	pebble    *pebble.Options
 	failure   atomic.Pointer[error]
 	damaged   atomic.Bool
@@ -202,6 +203,7 @@ func (d *Disk) between(f func() error) error {
 		}
 		d.db = nil
 	}
+	d.files.closeAbandoned()
 	if err := f(); err != nil {
 		return d.classify(err)
 	}

@@ -60,6 +60,7 @@ func (l latchedFS) Create(name string, category pebblefs.DiskWriteCategory) (peb
 		created, err := l.disk.FS.Create(name)
 		if err == nil {
 			f.File = created
+			l.note(f)
 		}
 		return err
 	})
@@ -67,6 +68,22 @@ func (l latchedFS) Create(name string, category pebblefs.DiskWriteCategory) (peb
 		return nil, err
 	}
 	return f, nil
+}
+
+// note lists a file that Pebble writes, until it is closed.
+func (l latchedFS) note(f *file) {
+	if filepath.Dir(f.name) == l.disk.path("pebble") {
+		l.disk.writing.Store(f, nil)
+	}
+}
+
+// closeAbandoned follows Pebble's Close. Pebble does not close an sstable whose
+// writing failed, and that would hold its room on a full disk.
+func (l latchedFS) closeAbandoned() {
+	for f := range l.disk.writing.Range {
+		l.disk.writing.Delete(f)
+		_ = f.(*file).File.Close() // nothing will read it
+	}
 }
 
 func (l latchedFS) Open(name string, _ ...pebblefs.OpenOption) (pebblefs.File, error) {
@@ -214,6 +231,7 @@ func (f *file) Close() error {
 	if f.File == nil {
 		return nil
 	}
+	f.fs.disk.writing.Delete(f)
 	return errors.Join(f.flush(), f.File.Close())
 }
 
