@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -17,10 +15,10 @@ import (
 // debezium times Debezium as it drains a slot's changes into Kafka, from its
 // first event to its last. It is tuned for throughput, and writes no schemas.
 func (s *cdcSource) debezium(ctx context.Context, e env, slot string, changes int) (took time.Duration, err error) {
-	if os.Getenv("WEIR_KAFKA_BROKERS") == "" {
-		return 0, fmt.Errorf("%w: Debezium needs Kafka: run it under scripts/kafka with", errLeftOut)
+	if os.Getenv(brokersVariable) == "" {
+		return 0, errNoKafka
 	}
-	brokers, topic := strings.Split(os.Getenv("WEIR_KAFKA_BROKERS"), ","), s.name+"."+cdcTable
+	brokers, topic := kafkaBrokers(), s.name+"."+cdcTable
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100*time.Millisecond))
 	if err != nil {
 		return 0, err

@@ -42,6 +42,7 @@ func (e env) child(ctx context.Context, step string, args ...string) (s sample, 
 		return s, fmt.Errorf("step %s: %w", step, err)
 	}
 	err = json.Unmarshal(out, &s)
+	s.CPU = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	return s, err
 }
 

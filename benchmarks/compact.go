@@ -50,7 +50,7 @@ func runCompact(ctx context.Context, e env) ([]result, error) {
 		megabytes/weir.Took.Seconds(), megabytes/baseline.Took.Seconds(), megabytes)}, nil
 }
 
-// A dirtyLog is what compacting a log must leave: the offset of each key's last
+// A dirtyLog is what compacting a log must leave: the number of each key's last
 // record, plus one.
 type dirtyLog struct {
 	last []uint32
@@ -70,9 +70,14 @@ func writeDirtyLog(ctx context.Context, dir string, keys, records, valueBytes in
 	if err := log.CreateTopic(ctx, compactTopic, changelog.TopicConfig{Policy: changelog.Compact}); err != nil {
 		return d, err
 	}
+	return fillDirty(ctx, log, compactTopic, keys, records, valueBytes, keyOf)
+}
+
+// fillDirty gives each record its number as its time.
+func fillDirty(ctx context.Context, log *changelog.Log, topic string, keys, records, valueBytes int, keyOf func(i int) int) (d dirtyLog, err error) {
 	d.last = make([]uint32, keys)
 	key, value := make([]byte, compactKey), make([]byte, valueBytes)
-	var builder batch.Builder
+	builder := batch.Builder{Limit: (*core.Log)(log).Driver().Traits().BatchBytes}
 	for i := range records {
 		k := keyOf(i)
 		if d.last[k] == 0 {
@@ -83,7 +88,7 @@ func writeDirtyLog(ctx context.Context, dir string, keys, records, valueBytes in
 		if builder.Add(int64(i), key, value, nil); builder.Size() < 8<<20 && i < records-1 {
 			continue
 		}
-		appends := []driver.Append{{Partition: driver.Partition{Topic: compactTopic}, Run: builder.Take(nil)}}
+		appends := []driver.Append{{Partition: driver.Partition{Topic: topic}, Run: builder.Take(nil)}}
 		if _, err := (*core.Log)(log).Commit(ctx, driver.Commit{Appends: appends}); err != nil {
 			return d, err
 		}
@@ -97,14 +102,25 @@ func (d dirtyLog) checkCompacted(ctx context.Context, dir string) error {
 		return err
 	}
 	defer log.Close()
-	left := 0
-	for r, err := range log.Read(ctx, compactTopic) {
-		if err != nil {
-			return err
+	return d.checkLeft(ctx, log, driver.Partition{Topic: compactTopic})
+}
+
+func (d dirtyLog) checkLeft(ctx context.Context, log *changelog.Log, p driver.Partition) error {
+	left, inner := 0, (*core.Log)(log).Driver()
+	markers := inner.Traits().Shared // on Kafka, a commit's marker takes an offset
+	_, err := driver.ReadToEnd(ctx, inner, p, driver.Position{Offset: driver.Oldest}, false, func(records []batch.Record) error {
+		for _, r := range records {
+			if len(r.Key) != compactKey {
+				continue
+			}
+			if left++; int64(d.last[binary.BigEndian.Uint64(r.Key[compactKey-8:])]) != r.Time+1 || !markers && r.Offset != r.Time {
+				return fmt.Errorf("the record at offset %d is superseded, or has moved", r.Offset)
+			}
 		}
-		if left++; int64(d.last[binary.BigEndian.Uint64(r.Key[compactKey-8:])]) != r.Offset+1 {
-			return fmt.Errorf("the superseded record at offset %d is left", r.Offset)
-		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	if left != d.keys {
 		return fmt.Errorf("%d of %d keys are left", left, d.keys)

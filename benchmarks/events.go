@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -13,7 +15,6 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/placement"
-	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream"
 )
 
@@ -55,12 +56,15 @@ func appendEventKey(dst []byte, key int) []byte {
 
 // fill writes the events to a new topic.
 func (ev events) fill(ctx context.Context, log *changelog.Log, topic string) error {
-	number := serde.Int64()
-	return fillTopic(ctx, log, topic, ev.count, func(i int, r *batch.Record) {
-		r.Key, r.Time = appendEventKey(r.Key[:0], ev.key(i)), ev.time(i)
-		r.Value, _ = number.Append(r.Value[:0], ev.value(i)) // it cannot fail
-	})
+	return fillTopic(ctx, log, topic, ev.count, ev.set)
 }
+
+func (ev events) set(i int, r *batch.Record) {
+	r.Key, r.Value, r.Time = appendEventKey(r.Key[:0], ev.key(i)), appendNumber(r.Value[:0], ev.value(i)), ev.time(i)
+}
+
+// appendNumber encodes as serde.Int64 does.
+func appendNumber(dst []byte, n int64) []byte { return binary.BigEndian.AppendUint64(dst, uint64(n)) }
 
 // fillTopic writes n records to a topic, which it creates if need be. set may reuse the record's bytes.
 func fillTopic(ctx context.Context, log *changelog.Log, topic string, n int, set func(i int, r *batch.Record)) error {
@@ -119,6 +123,7 @@ func (build topology) run(ctx context.Context, e env, log *changelog.Log, opts .
 	b := stream.NewBuilder(fmt.Sprint("app", time.Now().UnixNano()))
 	check := build(e, b)
 	var app *stream.App
+	before := allocations()
 	s, err := timed(func() (err error) {
 		if app, err = b.Start(ctx, log, opts...); err != nil {
 			return err
@@ -128,7 +133,15 @@ func (build topology) run(ctx context.Context, e env, log *changelog.Log, opts .
 	if err != nil {
 		return s, err
 	}
+	s.Values = map[string]float64{"allocations": allocations() - before}
 	return s, errors.Join(check(ctx, app), app.Close())
+}
+
+// allocations counts this process's heap allocations so far.
+func allocations() float64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.Mallocs)
 }
 
 // step runs the topology on the workload's embedded log.

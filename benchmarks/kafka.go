@@ -19,11 +19,11 @@ import (
 // The steps are given the topic's name.
 var kafkaSumSteps = steps{"client": readWithClient, "sum": sumOnKafka}
 
-func kafkaBrokers() []string { return strings.Split(os.Getenv("WEIR_KAFKA_BROKERS"), ",") }
+func kafkaBrokers() []string { return strings.Split(os.Getenv(brokersVariable), ",") }
 
 func openKafka(ctx context.Context, e env, options ...changelog.Option) (*changelog.Log, error) {
-	if os.Getenv("WEIR_KAFKA_BROKERS") == "" {
-		return nil, fmt.Errorf("%w: it needs Kafka, so run it under scripts/kafka with", errLeftOut)
+	if os.Getenv(brokersVariable) == "" {
+		return nil, errNoKafka
 	}
 	dir, err := os.MkdirTemp(e.Dir, "state")
 	if err != nil {
@@ -40,13 +40,17 @@ func onKafka(ctx context.Context, e env, f func(log *changelog.Log, prefix strin
 	}
 	prefix := fmt.Sprint("benchmark-", time.Now().UnixNano(), "-")
 	err = f(log, prefix)
-	names, listed := log.Topics(ctx)
+	return errors.Join(err, deleteTopics(ctx, log, prefix), log.Close())
+}
+
+func deleteTopics(ctx context.Context, log *changelog.Log, prefix string) error {
+	names, err := log.Topics(ctx)
 	for _, name := range names {
 		if strings.HasPrefix(name, prefix) {
 			err = errors.Join(err, log.DeleteTopic(ctx, name))
 		}
 	}
-	return errors.Join(err, listed, log.Close())
+	return err
 }
 
 func runKafkaSum(ctx context.Context, e env) (results []result, err error) {

@@ -16,7 +16,7 @@ func TestMain(m *testing.M) {
 func TestWorkloadsGiveRightAnswers(t *testing.T) {
 	for _, w := range workloads {
 		t.Run(w.name, func(t *testing.T) {
-			results, err := w.measure(t.Context(), 0.001)
+			results, err := w.measure(t.Context(), env{Scale: 0.001})
 			if errors.Is(err, errLeftOut) && os.Getenv("WEIR_REQUIRE_SERVERS") != "1" {
 				t.Skip(err)
 			}

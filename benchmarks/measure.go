@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,30 +24,36 @@ var errLeftOut = errors.New("left out")
 // A workload measures some targets, and fails if weir's answer is wrong.
 type workload struct {
 	name, about string
-	run         func(ctx context.Context, e env) ([]result, error)
+	run         measurer
 	steps       steps
 }
+
+type measurer func(ctx context.Context, e env) ([]result, error)
 
 // An env is what a workload, or one of its steps, is given.
 type env struct {
 	Workload string
+	Part     string // the one contest to run, if not all
 	Scale    float64
+	Peers    bool     // whether to run what needs Java
 	Dir      string   // empty at first, shared with the steps, and removed at the end
 	Args     []string // what child was given
 }
 
-func (w workload) measure(ctx context.Context, scale float64) ([]result, error) {
+func (w workload) measure(ctx context.Context, e env) ([]result, error) {
+	e.Workload, e.Part, _ = strings.Cut(w.name, "/")
 	dir, err := os.MkdirTemp("", "weir-benchmark-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	stop, err := profile(w.name)
+	stop, err := profile(e.Workload)
 	if err != nil {
 		return nil, err
 	}
 	defer stop()
-	return w.run(ctx, env{Workload: w.name, Scale: scale, Dir: dir})
+	e.Dir = dir
+	return w.run(ctx, e)
 }
 
 // scaled returns a full-size count at this run's scale, and at least 1.
@@ -74,21 +81,22 @@ func profile(name string) (stop func(), err error) {
 	}, nil
 }
 
-// A result is one figure, beside its target.
+// A result is one figure beside its target, or with no target, a report.
 type result struct {
-	Name     string  `json:"name"`
-	Measured float64 `json:"measured"`
-	Target   float64 `json:"target"`
-	Met      bool    `json:"met"`
-	Detail   string  `json:"detail"` // the unit, and the figures behind a ratio
+	Name      string    `json:"name"`
+	Measured  float64   `json:"measured,omitzero"`
+	Target    float64   `json:"target,omitzero"`
+	Met       *bool     `json:"met,omitzero"`
+	Detail    string    `json:"detail"` // the unit, and the figures behind a ratio
+	Standings standings `json:"standings,omitzero"`
 }
 
 func atLeast(name string, measured, target float64, detail string, args ...any) result {
-	return result{name, rounded(measured), target, measured >= target, fmt.Sprintf(detail, args...)}
+	return result{name, rounded(measured), rounded(target), new(measured >= target), fmt.Sprintf(detail, args...), nil}
 }
 
 func atMost(name string, measured, target float64, detail string, args ...any) result {
-	return result{name, rounded(measured), target, measured <= target, fmt.Sprintf(detail, args...)}
+	return result{name, rounded(measured), rounded(target), new(measured <= target), fmt.Sprintf(detail, args...), nil}
 }
 
 // rounded also keeps a figure within what JSON can hold.
@@ -100,8 +108,11 @@ func rounded(x float64) float64 {
 }
 
 func (r result) String() string {
+	if r.Met == nil {
+		return fmt.Sprintf("%-28s %s", r.Name, r.Detail)
+	}
 	verdict := "met"
-	if !r.Met {
+	if !*r.Met {
 		verdict = "MISSED"
 	}
 	return fmt.Sprintf("%-28s %10g  target %-8g %-6s  %s", r.Name, r.Measured, r.Target, verdict, r.Detail)
@@ -110,6 +121,7 @@ func (r result) String() string {
 // A sample is one run of one side of a comparison.
 type sample struct {
 	Took   time.Duration
+	CPU    time.Duration      // of its whole process; child sets it
 	Peak   int64              // resident bytes; child sets it
 	Values map[string]float64 // whatever else the run has to tell
 }
@@ -130,10 +142,22 @@ type samples []sample
 func (s samples) best() sample   { return s[0] }
 func (s samples) median() sample { return s[len(s)/2] }
 
+func (s samples) medianOf(figure func(sample) float64) float64 {
+	figures := make([]float64, len(s))
+	for i := range s {
+		figures[i] = figure(s[i])
+	}
+	slices.Sort(figures)
+	return figures[len(s)/2]
+}
+
+// A side is one of the things that are compared. Each call is a run.
+type side = func() (sample, error)
+
 // interleave runs the sides in turn, so that the machine's noise falls on all
 // alike, and returns the samples of each. Below a tenth of the full size, where
 // only the answer matters, it runs one round.
-func (e env) interleave(rounds int, sides ...func() (sample, error)) ([]samples, error) {
+func (e env) interleave(rounds int, sides ...side) ([]samples, error) {
 	if e.Scale < 0.1 {
 		rounds = 1
 	}

@@ -46,7 +46,7 @@ func runRestore(ctx context.Context, e env) ([]result, error) {
 	weir, set := runs[0].best().Took.Seconds(), runs[1].best().Took.Seconds()
 	peak := max(runs[0][0].peakMB(), runs[0][len(runs[0])-1].peakMB())
 	return []result{
-		atLeast("restore", set/weir, 4, "times the rate of one Pebble Set for each record: %.0f against %.0f rows a second", float64(rows)/weir, float64(rows)/set),
+		atLeast("restore", set/weir, 7, "times the rate of one Pebble Set for each record: %.0f against %.0f rows a second", float64(rows)/weir, float64(rows)/set),
 		atMost("restore-memory", peak, 300, "MB resident, for %d rows", rows),
 	}, nil
 }
@@ -97,12 +97,12 @@ func restoreFill(ctx context.Context, dir string, rows int) (err error) {
 // A restoreJob is what both steps are told: a log, how many rows it has, and of which version.
 type restoreJob struct {
 	log           *changelog.Log
-	state         string
+	topic, state  string
 	rows, version int
 }
 
 func openRestoreJob(e env) (j restoreJob, err error) {
-	j.state = filepath.Join(e.Dir, "state")
+	j.topic, j.state = restoreTopic, filepath.Join(e.Dir, "state")
 	if _, err := fmt.Sscan(e.Args[1]+" "+e.Args[2], &j.rows, &j.version); err != nil {
 		return j, err
 	}
@@ -129,9 +129,13 @@ func restoreByTable(ctx context.Context, e env) (s sample, err error) {
 	if err != nil {
 		return s, err
 	}
-	defer func() { err = errors.Join(err, j.log.Close()) }()
+	s, err = j.byTable(ctx)
+	return s, errors.Join(err, j.log.Close())
+}
+
+func (j restoreJob) byTable(ctx context.Context) (s sample, err error) {
 	start := time.Now()
-	rows, err := table.Open(ctx, j.log, restoreTopic, serde.Bytes(), serde.Bytes())
+	rows, err := table.Open(ctx, j.log, j.topic, serde.Bytes(), serde.Bytes())
 	if err != nil {
 		return s, err
 	}

@@ -15,7 +15,10 @@ import (
 	"github.com/weir/weir/stream"
 )
 
-var sumSteps = steps{"fill": fillSumEvents, "maps": sumIntoMaps, "sum": durableSum.step()}
+var sumSteps = steps{
+	"fill": fillSumEvents, "maps": sumIntoMaps, "sum": durableSum.step(),
+	"one-worker": durableSum.step(stream.Workers(1)), "two-workers": durableSum.step(stream.Workers(2)),
+}
 
 // durableSum is the workload that other stream workloads are compared with.
 var durableSum topology = func(e env, b *stream.Builder) func(context.Context, *stream.App) error {
@@ -25,15 +28,18 @@ var durableSum topology = func(e env, b *stream.Builder) func(context.Context, *
 }
 
 func runSum(ctx context.Context, e env) ([]result, error) {
-	runs, err := race(ctx, e, "fill", "maps", "sum")
+	runs, err := race(ctx, e, "fill", "maps", "sum", "one-worker", "two-workers")
 	if err != nil {
 		return nil, err
 	}
-	maps, sum, n := runs[0], runs[1], sumEvents(e).count
+	maps, sum, one, two, n := runs[0], runs[1], runs[2], runs[3], sumEvents(e).count
 	return []result{
-		atLeast("sum", 100*maps.Took.Seconds()/sum.Took.Seconds(), 40,
+		atLeast("sum", 100*maps.Took.Seconds()/sum.Took.Seconds(), 60,
 			"%% of plain maps: %.1f against %.1f M events a second", millionsPerSecond(n, sum), millionsPerSecond(n, maps)),
 		atMost("sum-memory", sum.peakMB(), 300, "MB resident"),
+		atMost("sum-allocations", sum.Values["allocations"]/float64(n), 0.1, "for each record, with the serde's, and those for each new key and each commit"),
+		atLeast("sum-workers", one.Took.Seconds()/two.Took.Seconds(), 1.6,
+			"times the rate with two workers as with one: %.1f against %.1f M events a second", millionsPerSecond(n, two), millionsPerSecond(n, one)),
 	}, nil
 }
 
