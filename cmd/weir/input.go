@@ -23,6 +23,7 @@ type input struct {
 	pipe io.Reader         // if it can be read only once
 	file *io.SectionReader // otherwise; what is appended meanwhile is left out
 	own  []*os.File
+	temp string // a file to remove once it is closed
 }
 
 // openInput opens a path, or standard input for "" or "-".
@@ -53,7 +54,9 @@ func (in *input) spool() error {
 	}
 	in.own = append(in.own, f)
 	// With no name, the copy goes when the process does, however that ends.
-	_ = os.Remove(f.Name())
+	if os.Remove(f.Name()) != nil { // Windows removes no file that is open in this way
+		in.temp = f.Name()
+	}
 	n, err := io.Copy(f, in.pipe)
 	in.pipe, in.file = nil, io.NewSectionReader(f, 0, n)
 	return err
@@ -72,6 +75,9 @@ func (c *cli) read(in *input, doing string, use func(io.Reader) error) error {
 func (in *input) close() {
 	for _, f := range in.own {
 		_ = f.Close() // It was only read.
+	}
+	if in.temp != "" {
+		_ = os.Remove(in.temp)
 	}
 }
 

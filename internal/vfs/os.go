@@ -1,9 +1,11 @@
 package vfs
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/gofrs/flock"
 )
@@ -16,6 +18,12 @@ const (
 	fileMode = 0o666
 	dirMode  = 0o777
 )
+
+// Unwritable reports whether a sync failed because this process, or any, can
+// write nothing there.
+func Unwritable(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || slices.ContainsFunc(unwritable, func(cause error) bool { return errors.Is(err, cause) })
+}
 
 type osFS struct{}
 

@@ -5,7 +5,10 @@ package vfs
 import (
 	"errors"
 	"os"
+	"syscall"
 )
+
+var unwritable = []error{syscall.EROFS, syscall.EINVAL}
 
 func openFile(name string, flag int) (*os.File, error) {
 	return os.OpenFile(name, flag, fileMode)

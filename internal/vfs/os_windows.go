@@ -8,6 +8,15 @@ import (
 	"syscall"
 )
 
+// Windows' error codes that package syscall does not name.
+const (
+	errInvalidFunction  = syscall.Errno(1)
+	errWriteProtect     = syscall.Errno(19)
+	errSharingViolation = syscall.Errno(32)
+)
+
+var unwritable = []error{errWriteProtect, errInvalidFunction, syscall.EROFS, syscall.EINVAL}
+
 // openFile goes through an os.Root, whose files, unlike those of os.OpenFile,
 // can be renamed and removed while they are open.
 func openFile(name string, flag int) (*os.File, error) {
@@ -47,16 +56,16 @@ func syncFile(f *os.File) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// syncDir flushes a folder where the file system allows that. NTFS also keeps
-// changes of names in order, in its own log.
+// syncDir flushes a folder, through a handle that may write. Where the file
+// system, the process's rights or another's handle allow none, it relies on
+// NTFS, which logs changes of names in order.
 func syncDir(dir string) error {
 	f, err := os.OpenFile(dir, os.O_RDWR|syscall.FILE_FLAG_BACKUP_SEMANTICS, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
 	if err == nil {
-		_ = f.Sync()
-		_ = f.Close()
+		err = errors.Join(f.Sync(), f.Close())
 	}
-	return nil
+	if Unwritable(err) || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, errSharingViolation) {
+		return nil
+	}
+	return err
 }

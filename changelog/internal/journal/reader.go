@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"io/fs"
-	"syscall"
 
 	"github.com/weir/weir/internal/vfs"
 )
@@ -49,17 +47,12 @@ func (r *Reader) Read() (entries []Entry, whole bool, err error) {
 	}
 	// With no header after it, the last frame's writer may not have synced it yet.
 	if len(s.entries) > 0 && !s.followed {
-		if err := f.Sync(); err != nil && !unwritable(err) {
+		if err := f.Sync(); err != nil && !vfs.Unwritable(err) {
 			return nil, false, err
 		}
 	}
 	r.salt, r.position = s.salt, s.position
 	return s.entries, whole, nil
-}
-
-// unwritable reports whether a sync failed because the medium takes no writes.
-func unwritable(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)
 }
 
 func (r *Reader) damage(position int64) error {

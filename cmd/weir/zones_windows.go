@@ -1,0 +1,3 @@
+package main
+
+import _ "time/tzdata" // for --time-zone: Windows has no database of zones that Go can read
