@@ -48,6 +48,10 @@ func openCopy(ctx context.Context, log *core.Log, name string) (*copyStore, erro
 	} else if described && (formats.Key.Serde != schema.SerdeJSON || formats.Value.Serde != schema.SerdeJSON) {
 		return nil, fmt.Errorf("topic %q is a table with %s keys and %s values, and a copy has JSON: use another topic", name, formats.Key.Serde, formats.Value.Serde)
 	}
+	// The marks have no description, unless it is of a newer format.
+	if _, _, err := log.Description(ctx, name+marksSuffix); err != nil {
+		return nil, err
+	}
 	marks, err := copies.EnsureTopic(ctx, log, name+marksSuffix, 0, nil)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/weir/weir/cdc/internal/catalog"
-	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/status"
 )
@@ -176,7 +175,7 @@ func (s *session) plan(ctx context.Context) (stale []int, err error) {
 
 // commit commits the changes so far, with the position that they lead to.
 func (s *session) commit(ctx context.Context, position LSN) error {
-	cursors := append(s.cursors, s.cursor(core.CatalogTopic, place{s.server.origin, s.Publication, position}))
+	cursors := append(s.cursors, s.placeAt(s.server.origin, position))
 	if err := s.writer.Commit(ctx, cursors...); err != nil {
 		return err
 	}

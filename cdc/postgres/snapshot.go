@@ -11,7 +11,6 @@ import (
 	"github.com/weir/weir/cdc/internal/catalog"
 	"github.com/weir/weir/cdc/internal/copies"
 	"github.com/weir/weir/cdc/internal/pgtext"
-	"github.com/weir/weir/internal/core"
 )
 
 // progressRows is how many rows lie between two reports of progress.
@@ -77,7 +76,7 @@ func (s *session) begin(ctx context.Context, conn *pgx.Conn, all bool) (at LSN, 
 // dropSlot clears the way for a new slot. It first notes in the log that the
 // name is this log's, and that the copies have no position.
 func (s *session) dropSlot(ctx context.Context) error {
-	if err := s.writer.Commit(ctx, s.cursor(core.CatalogTopic, place{s.server.origin, s.Publication, 0})); err != nil {
+	if err := s.writer.Commit(ctx, s.placeAt(s.server.origin, 0)); err != nil {
 		return err
 	}
 	s.resnapshot = false

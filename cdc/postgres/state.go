@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/cdc/internal/catalog"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/formats"
 )
 
 // A copier's state is in cursors named after its slot. One, on the log's
@@ -20,6 +21,7 @@ const cursorPrefix = "_weir_postgres_"
 // commit record begins below LSN. It is zero from when the slot's name is
 // claimed until the first snapshot commits.
 type place struct {
+	Version int `json:"format"` // of all the copier's cursors
 	origin
 	Publication string `json:"publication"`
 	LSN         LSN    `json:"lsn"`
@@ -50,11 +52,23 @@ func (j *job) cursor(topic string, v any) driver.Cursor {
 	return c
 }
 
+// placeAt returns the cursor that stores the place.
+func (j *job) placeAt(o origin, lsn LSN) driver.Cursor {
+	return j.cursor(core.CatalogTopic, place{formats.Postgres, o, j.Publication, lsn})
+}
+
 func (j *job) readState(ctx context.Context) (state, error) {
 	s := state{copies: map[string]copyState{}, others: map[string]string{}}
 	cursors, err := j.log.Driver().Cursors(ctx, "")
 	if err != nil {
 		return s, err
+	}
+	for _, c := range cursors {
+		if c.Name == j.cursorName() {
+			if err := formats.CheckJSON(fmt.Sprintf("cursor %q", c.Name), c.Data, formats.Postgres); err != nil {
+				return s, err
+			}
+		}
 	}
 	for _, c := range cursors {
 		slot, ok := strings.CutPrefix(c.Name, cursorPrefix)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/formats"
 	"github.com/weir/weir/internal/schema"
 )
 
@@ -89,9 +90,19 @@ func (l *Log) PutMeta(ctx context.Context, key string, value []byte) error {
 	return err
 }
 
-// Describe records how a topic's keys and values are encoded.
+// A description is a topic's row in the catalog.
+type description struct {
+	Version int `json:"format"`
+	schema.Topic
+}
+
+// Describe records how a topic's keys and values are encoded. It replaces no
+// description of a newer format.
 func (l *Log) Describe(ctx context.Context, topic string, d schema.Topic) error {
-	data, err := json.Marshal(d)
+	if _, err := l.described(ctx, topic); err != nil {
+		return err
+	}
+	data, err := json.Marshal(description{formats.Table, d})
 	if err != nil {
 		return err
 	}
@@ -100,14 +111,23 @@ func (l *Log) Describe(ctx context.Context, topic string, d schema.Topic) error 
 
 // Description returns what Describe recorded.
 func (l *Log) Description(ctx context.Context, topic string) (d schema.Topic, ok bool, err error) {
-	data, err := l.Meta(ctx, descriptionKey(topic))
-	if data == nil {
+	data, err := l.described(ctx, topic)
+	if data == nil || err != nil {
 		return d, false, err
 	}
 	if err := json.Unmarshal(data, &d); err != nil {
 		return d, false, fmt.Errorf("the description of topic %q in %s: %w", topic, CatalogTopic, err)
 	}
 	return d, true, nil
+}
+
+// described returns a topic's description as it is stored, or nil.
+func (l *Log) described(ctx context.Context, topic string) ([]byte, error) {
+	data, err := l.Meta(ctx, descriptionKey(topic))
+	if err != nil {
+		return nil, err
+	}
+	return data, formats.CheckJSON(fmt.Sprintf("topic %q", topic), data, formats.Table)
 }
 
 // DeleteTopic deletes a topic, then its local state and its description. So no

@@ -10,9 +10,6 @@ import (
 	"github.com/weir/weir/internal/store/disk"
 )
 
-// formatVersion is in each record. A shard of another version is dropped.
-const formatVersion = 1
-
 const (
 	prefixSize = 5 // before a row's key
 	timeSize   = 8 // before a row's value
@@ -22,7 +19,6 @@ var be = binary.BigEndian
 
 // A record says what a shard's rows in Pebble are a copy of.
 type record struct {
-	Version   int    `json:"version"`
 	Log       string `json:"log"`
 	Topic     string `json:"topic"`
 	TopicID   string `json:"topic_id"`
@@ -55,7 +51,7 @@ func appendValue(dst []byte, row Row) []byte {
 // writeRecord is called with Store.writing and the shard's lock held.
 func (sh *Shard) writeRecord(w *disk.Writer, at driver.Position) {
 	r := record{
-		Version: formatVersion, Log: sh.store.traits.Identity,
+		Log:   sh.store.traits.Identity,
 		Topic: sh.name.Topic, TopicID: sh.topicID, Partition: sh.name.Index,
 		Follower: sh.name.follower, Scratch: sh.scratch, Cursor: sh.hasCursor.Load(),
 		Offset: at.Offset, Floor: at.Floor, Rows: sh.rows, Erasures: sh.erasures,
@@ -85,7 +81,7 @@ func (s *Store) loadRecords() error {
 	}
 	var useless []*Shard
 	for id, r := range records {
-		r.Scratch = r.Scratch || r.Version != formatVersion || r.Log != s.traits.Identity
+		r.Scratch = r.Scratch || r.Log != s.traits.Identity
 		sh := s.add(id, r)
 		sh.stored = true
 		if r.Scratch {

@@ -8,14 +8,15 @@ import (
 
 	"github.com/weir/weir/changelog/internal/journal"
 	"github.com/weir/weir/internal/clock"
+	"github.com/weir/weir/internal/formats"
 )
 
 // followInterval is how often a read-only log looks at
 // the journal, since the writer's process cannot wake it.
 const followInterval = 20 * time.Millisecond
 
-func (l *Log) startFollowing() error {
-	if err := l.readFormat(); errors.Is(err, fs.ErrNotExist) {
+func (l *Log) startFollowing() (err error) {
+	if l.identity, err = l.readFormat(); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no log there: %w", err)
 	} else if err != nil {
 		return err
@@ -63,6 +64,13 @@ func (l *Log) refresh() error {
 // catchUp applies what is new in the journal.
 func (l *Log) catchUp() error {
 	entries, whole, err := l.source.Read()
+	if l.options.ReadOnly && (whole || err != nil) {
+		// A newer writer may have come. It raises the format before it replaces the journal.
+		if _, refusal := l.readFormat(); errors.Is(refusal, formats.ErrNewer) {
+			l.rewind()
+			return refusal
+		}
+	}
 	if err != nil || len(entries) == 0 {
 		return err
 	}
@@ -72,12 +80,15 @@ func (l *Log) catchUp() error {
 		err = l.apply(entries)
 	}
 	if err != nil {
-		l.source = journal.Reader{FS: l.source.FS, Path: l.source.Path} // so that the error comes again
+		l.rewind()
 		return err
 	}
 	l.prune()
 	return nil
 }
+
+// rewind has the journal read from its start, so that an error comes again.
+func (l *Log) rewind() { l.source = journal.Reader{FS: l.source.FS, Path: l.source.Path} }
 
 func (l *Log) replay(entries []journal.Entry) error {
 	state := journal.NewState()

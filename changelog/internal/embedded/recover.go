@@ -9,15 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/weir/weir/changelog/internal/journal"
+	"github.com/weir/weir/internal/formats"
 	"github.com/weir/weir/internal/segment"
 	"github.com/weir/weir/internal/vfs"
 )
-
-// formatVersion rises with any change that older code would misread.
-const formatVersion = 1
 
 // ErrLocked means that the folder has a writer already.
 var ErrLocked = errors.New("another writer has the log open")
@@ -27,28 +24,26 @@ type format struct {
 	Identity string `json:"identity"`
 }
 
-func (l *Log) readFormat() error {
+func (l *Log) readFormat() (identity string, err error) {
 	data, err := vfs.ReadFile(l.options.FS, l.path(formatFile))
 	if err != nil {
-		return err
+		return "", err
+	}
+	if err := formats.CheckJSON("the log", data, formats.Log); err != nil {
+		return "", err
 	}
 	var f format
-	err = json.Unmarshal(data, &f)
-	if f.Version > formatVersion {
-		return fmt.Errorf("it has format %d, and this version of weir reads up to %d: upgrade weir", f.Version, formatVersion)
+	if json.Unmarshal(data, &f) != nil || f.Version < 1 || f.Identity == "" {
+		return "", fmt.Errorf("%s is damaged: restore it from a backup", l.path(formatFile))
 	}
-	if err != nil || f.Version < 1 || f.Identity == "" {
-		return fmt.Errorf("%s is damaged: restore it from a backup", l.path(formatFile))
-	}
-	l.identity = f.Identity
-	return nil
+	return f.Identity, nil
 }
 
 // recover takes the lock, and makes the files agree with the journal. It can be
 // interrupted at any point.
 func (l *Log) recover() (err error) {
 	// A folder of a newer format is refused before anything is made in it.
-	if err := l.readFormat(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if _, err := l.readFormat(); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := vfs.MkdirDurable(l.options.FS, l.dir); err != nil {
@@ -59,7 +54,7 @@ func (l *Log) recover() (err error) {
 	} else if err != nil {
 		return err
 	}
-	if err := l.readFormat(); errors.Is(err, fs.ErrNotExist) {
+	if l.identity, err = l.readFormat(); errors.Is(err, fs.ErrNotExist) {
 		return l.create()
 	} else if err != nil {
 		return err
@@ -102,7 +97,7 @@ func (l *Log) create() error {
 }
 
 func writeFormat(fsys vfs.FS, dir, identity string) error {
-	data, err := json.Marshal(format{formatVersion, identity})
+	data, err := json.Marshal(format{formats.Log, identity})
 	if err != nil {
 		return err
 	}
@@ -115,7 +110,7 @@ func writeFormat(fsys vfs.FS, dir, identity string) error {
 func (l *Log) syncParents() error {
 	for dir := filepath.Join(l.dir, ".."); ; dir = filepath.Dir(dir) {
 		err := l.options.FS.SyncDir(dir)
-		if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		if vfs.Unwritable(err) || errors.Is(err, errors.ErrUnsupported) {
 			return nil
 		}
 		if err != nil || dir == filepath.Dir(dir) {

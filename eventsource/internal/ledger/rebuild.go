@@ -48,6 +48,10 @@ func (now Setup) check(stored Setup) error {
 // prepare checks the setup at the start of a term. A writer also finishes what
 // an earlier one left, and brings the rows in line with its own setup.
 func (l *Ledger) prepare(ctx context.Context, t *replica.Term) error {
+	// On Kafka, a newer weir may have been the writer since this one opened.
+	if _, _, err := l.log.Description(ctx, l.States().Name); err != nil {
+		return err
+	}
 	stored, ok, err := read(ctx, t, facts, setups, setupKey)
 	if ok {
 		err = l.Setup.check(stored)

@@ -6,6 +6,7 @@
 //
 // The folder holds:
 //
+//	format-1  empty; its name has the version of all that is here
 //	LOCK      held while the disk is open
 //	DAMAGED   present from the finding of damage until pebble/ is gone
 //	pebble/   the database
@@ -84,7 +85,8 @@ type Disk struct {
 	idle []*Iterator
 }
 
-// Open opens the database, or an empty one in place of one that is damaged.
+// Open opens the database, or an empty one in place of one that is damaged. It
+// refuses one of a newer format.
 func Open(o Options) (*Disk, error) {
 	d := &Disk{Options: o, all: map[*Iterator]struct{}{}, compacted: make(chan struct{}, 1)}
 	d.files, d.endOpening = latchedFS{d}, func() {}
@@ -93,8 +95,8 @@ func Open(o Options) (*Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.lock, err = o.FS.Lock(d.path("LOCK")); err != nil {
-		return nil, fmt.Errorf("local state in %s: %w: each process needs a state folder of its own", o.Dir, err)
+	if err := d.claim(); err != nil {
+		return nil, err
 	}
 	_ = d.files.RemoveAll(d.path("incoming")) // a failure here fails the opening below
 	_ = d.files.MkdirAll(d.path("incoming"), 0)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/formats"
 	"github.com/weir/weir/stream/internal/plan"
 )
 
@@ -100,6 +101,11 @@ func (in *input) open(cursors map[driver.Partition]driver.Cursor) error {
 	var ok bool
 	if in.committed, ok = cursors[in.partition]; !ok {
 		in.committed.Offset = driver.Oldest
+	}
+	if data := in.committed.Data; len(data) > 0 {
+		if err := formats.Check(fmt.Sprintf("the app's cursor on %v", in.partition), int(data[0]), formats.AppCursor); err != nil {
+			return err
+		}
 	}
 	state := decodeState(in.committed.Data)
 	if id := t.app.topic(in.source.Topic).ID; state.topicID != "" && state.log == t.app.traits.Identity && state.topicID != id {
@@ -208,10 +214,8 @@ type cursorState struct {
 	lanes        []int64
 }
 
-const cursorVersion = 1
-
 func (in *input) encodeState(dst []byte) []byte {
-	dst = binary.AppendVarint(append(dst, cursorVersion), in.time)
+	dst = binary.AppendVarint(append(dst, formats.AppCursor), in.time)
 	for _, s := range []string{in.task.app.traits.Identity, in.task.app.topic(in.source.Topic).ID} {
 		dst = append(binary.AppendVarint(dst, int64(len(s))), s...)
 	}
@@ -227,7 +231,7 @@ func (in *input) encodeState(dst []byte) []byte {
 // a reset, has none.
 func decodeState(data []byte) cursorState {
 	state := cursorState{time: plan.NoTime}
-	if len(data) == 0 || data[0] != cursorVersion {
+	if len(data) == 0 || data[0] != formats.AppCursor {
 		return state
 	}
 	data = data[1:]

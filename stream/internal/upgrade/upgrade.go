@@ -3,19 +3,21 @@
 package upgrade
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/formats"
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/stream/internal/plan"
 )
 
 // A Manifest is what an app has stored, and how. Stateless steps are no part of it.
 type Manifest struct {
-	Version      int     `json:"version"`
+	Version      int     `json:"format"`
 	Inputs       []Input `json:"inputs"`
 	Tables       []Topic `json:"tables,omitempty"`
 	Repartitions []Topic `json:"repartitions,omitempty"`
@@ -42,11 +44,9 @@ type Topic struct {
 	Format schema.Topic `json:"format"`
 }
 
-const version = 1
-
 // Of returns a graph's manifest.
 func Of(g *plan.Graph) Manifest {
-	m := Manifest{Version: version}
+	m := Manifest{Version: formats.Topology}
 	for _, s := range g.Sources {
 		if s.Sink == nil {
 			m.Inputs = append(m.Inputs, Input{s.Topic, s.Table})
@@ -72,11 +72,15 @@ func (m Manifest) Encode() []byte {
 
 // Decode reads what Encode wrote.
 func Decode(data []byte) (m Manifest, err error) {
-	if err := json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\ufeff")), &m); err != nil {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if err := formats.CheckJSON("the topology's description", data, formats.Topology); err != nil {
+		return m, err
+	}
+	if err := json.Unmarshal(data, &m); err != nil {
 		return m, fmt.Errorf("reading the topology's description: %w", err)
 	}
-	if m.Version != version {
-		return m, fmt.Errorf("the topology's description has version %d, and this weir reads version %d", m.Version, version)
+	if m.Version < 1 {
+		return m, errors.New(`reading the topology's description: it has no "format", so weir did not write it`)
 	}
 	return m, nil
 }

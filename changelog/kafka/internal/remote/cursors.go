@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/changelog/kafka/internal/fetch"
 	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/formats"
 )
 
 // Cursors are records in one compacted partition, since Kafka forgets an idle
@@ -24,10 +25,7 @@ import (
 //	0 version (1)   1 offset   9 floor   17 topic ID   33 data...
 var cursorPartition = driver.Partition{Topic: "_weir_cursors"}
 
-const (
-	cursorVersion = 1
-	cursorHeader  = 33
-)
+const cursorHeader = 33
 
 // A storedCursor is a cursor with the topic that it was made on.
 type storedCursor struct {
@@ -40,7 +38,7 @@ func cursorKey(c driver.Cursor) []byte {
 }
 
 func (c storedCursor) value() []byte {
-	value := binary.BigEndian.AppendUint64([]byte{cursorVersion}, uint64(c.Offset))
+	value := binary.BigEndian.AppendUint64([]byte{formats.KafkaCursor}, uint64(c.Offset))
 	value = binary.BigEndian.AppendUint64(value, uint64(c.Floor))
 	return append(append(value, c.topic[:]...), c.Data...)
 }
@@ -52,7 +50,7 @@ func decodeCursor(key string, value []byte) (c storedCursor, ok bool) {
 	}
 	index, err := strconv.Atoi(parts[1])
 	c.Name, c.Partition = parts[2], driver.Partition{Topic: parts[0], Index: index}
-	if err != nil || len(value) < cursorHeader || value[0] != cursorVersion {
+	if err != nil || len(value) < cursorHeader || value[0] != formats.KafkaCursor {
 		return c, false
 	}
 	c.Offset, c.Floor = int64(binary.BigEndian.Uint64(value[1:])), int64(binary.BigEndian.Uint64(value[9:]))
