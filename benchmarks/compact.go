@@ -129,7 +129,7 @@ func (d dirtyLog) checkLeft(ctx context.Context, log *changelog.Log, p driver.Pa
 }
 
 func compactLog(ctx context.Context, dir string, memory int64) (sample, error) {
-	log, err := changelog.Open(dir, changelog.ManualCompaction(), changelog.CleanerMemory(memory))
+	log, err := changelog.Open(dir, changelog.ManualCompaction(), changelog.CompactionMemory(memory))
 	if err != nil {
 		return sample{}, err
 	}

@@ -24,7 +24,8 @@ type Record struct {
 	// Value alone is an empty value.
 	Tombstone bool
 	Headers   []Header
-	// Time is when the event happened, to the millisecond. Zero means now.
+	// Time is when the event happened, to the millisecond. Zero means now. It
+	// reads back in UTC.
 	Time time.Time
 
 	// Pinned makes an append use Partition. Otherwise the key chooses, as in

@@ -20,11 +20,11 @@ const (
 )
 
 // Forever is the duration that never passes.
-const Forever = settings.Forever
+const Forever time.Duration = settings.Forever
 
 // A TopicConfig is a topic's settings. A zero field is not given: it has its
 // default in a new topic, and stays as it is in an altered one. To set
-// something to zero, name it in Config. The defaults here are the embedded
+// something to zero, name it in Settings. The defaults here are the embedded
 // log's. On Kafka they are the brokers'.
 type TopicConfig struct {
 	// Partitions is one by default, and cannot be changed.
@@ -55,9 +55,9 @@ type TopicConfig struct {
 	// "lz4" or "zstd".
 	Compression string
 
-	// Config gives settings by Kafka's names, with values such as "0", "24h" or
+	// Settings gives any of them by Kafka's names, with values such as "0", "24h" or
 	// "64MiB". It must not contradict a field.
-	Config map[string]string
+	Settings map[string]string
 }
 
 // named returns the settings that are given, by Kafka's names.
@@ -83,13 +83,13 @@ func (c TopicConfig) named() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	named, err := settings.Normalize(c.Config)
+	named, err := settings.Normalize(c.Settings)
 	if err != nil {
 		return nil, err
 	}
 	for name, value := range named {
 		if field, ok := typed[name]; ok && field != value {
-			return nil, fmt.Errorf("%s is %s in its field and %s in Config: give it once", name, field, value)
+			return nil, fmt.Errorf("%s is %s in its field and %s in Settings: give it once", name, field, value)
 		}
 		typed[name] = value
 	}
@@ -122,6 +122,6 @@ func configOf(t driver.Topic) TopicConfig {
 		RetentionBytes:   of("retention.bytes").RetentionBytes,
 		MaxMessageBytes:  of("max.message.bytes").MaxMessageBytes,
 		Compression:      t.Config["compression.type"],
-		Config:           t.Config,
+		Settings:         t.Config,
 	}
 }

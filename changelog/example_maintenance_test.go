@@ -107,11 +107,11 @@ func ExampleLog_Salvage() {
 	// Output: 0 stretches were dropped
 }
 
-func ExampleCleaners() {
+func ExampleCompactionWorkers() {
 	log, err := changelog.OpenMemory(
-		changelog.Cleaners(2),
-		changelog.CleanerMemory(64<<20),
-		changelog.CleanerRate(50<<20),
+		changelog.CompactionWorkers(2),
+		changelog.CompactionMemory(64<<20),
+		changelog.CompactionRate(50<<20),
 		changelog.TombstoneHold(6*time.Hour),
 	)
 	if err != nil {

@@ -78,11 +78,11 @@ func ExampleLog_AlterTopic() {
 	defer log.Close()
 
 	must(log.CreateTopic(ctx, "clicks", changelog.TopicConfig{Partitions: 4, Retention: 24 * time.Hour}))
-	must(log.AlterTopic(ctx, "clicks", changelog.TopicConfig{Config: map[string]string{"segment.bytes": "64MiB"}}))
+	must(log.AlterTopic(ctx, "clicks", changelog.TopicConfig{Settings: map[string]string{"segment.bytes": "64MiB"}}))
 
 	topic, err := log.Topic(ctx, "clicks")
 	must(err)
-	fmt.Println(topic.Partitions, topic.SegmentBytes, topic.Config["retention.ms"])
+	fmt.Println(topic.Partitions, topic.SegmentBytes, topic.Settings["retention.ms"])
 	// Output: 4 67108864 86400000
 }
 
@@ -154,4 +154,20 @@ func ExampleOpenTopic() {
 	// Output:
 	// order-457 1250 false
 	// order-457 0 true
+}
+
+func ExampleCreateWith() {
+	ctx := context.Background()
+	log, err := changelog.OpenMemory()
+	must(err)
+	defer log.Close()
+
+	clicks, err := changelog.OpenTopic(ctx, log, "clicks", serde.String(), serde.Int64(),
+		changelog.CreateWith(changelog.TopicConfig{Partitions: 4, Retention: 24 * time.Hour}))
+	must(err)
+	must(clicks.Put(ctx, "/home", 1))
+
+	topic, err := log.Topic(ctx, "clicks")
+	fmt.Println(topic.Partitions, topic.Retention, err)
+	// Output: 4 24h0m0s <nil>
 }

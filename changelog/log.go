@@ -25,7 +25,9 @@ import (
 
 // A Log is an open log. Tables and apps on it share its options and its local
 // store, and are closed with it.
-type Log core.Log
+type Log opaqueLog
+
+type opaqueLog = core.Log
 
 // Open opens the embedded log in a folder, which it creates if need be, and
 // recovers after a crash. Only one Log at a time can write a folder: another
@@ -44,10 +46,8 @@ func OpenMemory(options ...Option) (*Log, error) {
 }
 
 func open(dir string, o core.Options, options []Option) (*Log, error) {
-	for _, set := range options {
-		set(&o)
-	}
-	if err := o.Fill(); err != nil {
+	o, err := core.Configure(o, options)
+	if err != nil {
 		return nil, err
 	}
 	if o.StateDir == "" {

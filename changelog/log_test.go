@@ -146,7 +146,7 @@ func TestWhereAReadStartsAndEnds(t *testing.T) {
 }
 
 func TestACursorKnowsWhetherItMissedADelete(t *testing.T) {
-	f := newFixture(t, changelog.TopicConfig{Policy: changelog.Compact, Config: map[string]string{"delete.retention.ms": "0"}})
+	f := newFixture(t, changelog.TopicConfig{Policy: changelog.Compact, Settings: map[string]string{"delete.retention.ms": "0"}})
 	gone := keyed("b")
 	gone.Tombstone = true
 	f.ok(f.log.Append(f.ctx, keyed("a"), keyed("b"), gone, keyed("c")))
@@ -241,14 +241,14 @@ func TestSettingsAreTypedAndNamed(t *testing.T) {
 	f := newFixture(t, want)
 	topic, err := f.log.Topic(f.ctx, "t")
 	f.ok(errors.Join(err, f.log.CreateTopic(f.ctx, "copy", topic.TopicConfig)))
-	if want.Config = topic.Config; !reflect.DeepEqual(topic.TopicConfig, want) || topic.Config["min.compaction.lag.ms"] != "1000" {
+	if want.Settings = topic.Settings; !reflect.DeepEqual(topic.TopicConfig, want) || topic.Settings["min.compaction.lag.ms"] != "1000" {
 		t.Errorf("got %+v, want %+v", topic.TopicConfig, want)
 	}
 	for name, wrong := range map[string]changelog.TopicConfig{
 		"2 partitions":   {Partitions: 3},
 		"segment.bytes":  {SegmentBytes: -1},
-		"cleanup.policy": {Policy: changelog.Compact, Config: map[string]string{"cleanup.policy": "delete"}},
-		"retention.ms":   {Config: map[string]string{"retension.ms": "1"}},
+		"cleanup.policy": {Policy: changelog.Compact, Settings: map[string]string{"cleanup.policy": "delete"}},
+		"retention.ms":   {Settings: map[string]string{"retension.ms": "1"}},
 	} {
 		if err := f.log.AlterTopic(f.ctx, "t", wrong); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%+v gave %v", wrong, err)
@@ -273,5 +273,25 @@ func TestATypedReadTellsNullsAndBadRecordsApart(t *testing.T) {
 	}
 	if got := strings.Join(got, ", "); got != "1 false true, 2 false true, 3 false false" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestCreateWithLeavesAnExistingTopicAlone(t *testing.T) {
+	f := newFixture(t, changelog.TopicConfig{Partitions: 2})
+	open := func(config changelog.TopicConfig) error {
+		_, err := changelog.OpenTopic(f.ctx, f.log, "t", serde.String(), serde.String(), changelog.CreateWith(config))
+		return err
+	}
+	f.ok(open(changelog.TopicConfig{Partitions: 2, Retention: time.Hour}))
+	if topic, err := f.log.Topic(f.ctx, "t"); err != nil || topic.Retention != changelog.Forever {
+		t.Errorf("the retention is %v: %v", topic.Retention, err)
+	}
+	for want, config := range map[string]changelog.TopicConfig{
+		"2 partitions, not 3": {Partitions: 3},
+		"retention.ms":        {Settings: map[string]string{"retension.ms": "1"}},
+	} {
+		if err := open(config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want one about %s", err, want)
+		}
 	}
 }

@@ -193,7 +193,7 @@ func TestMaintenanceIsRefusedWhereItCannotWork(t *testing.T) {
 	defer remote.Close()
 	want(ctx, remote, "people", errors.ErrUnsupported, errors.ErrUnsupported)
 
-	for _, option := range []changelog.Option{changelog.Cleaners(65), changelog.CleanerMemory(-1), changelog.CleanerRate(-1), changelog.TombstoneHold(-1)} {
+	for _, option := range []changelog.Option{changelog.CompactionWorkers(65), changelog.CompactionMemory(-1), changelog.CompactionRate(-1), changelog.TombstoneHold(-1)} {
 		if _, err := changelog.OpenMemory(option); err == nil {
 			t.Error("a wrong option was accepted")
 		}

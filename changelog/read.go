@@ -99,7 +99,7 @@ func (s span) deliver(records []batch.Record, f floor, yield func(Record, error)
 		}
 		r := Record{
 			Topic: s.partition.Topic, Partition: s.partition.Index, Offset: in.Offset, floor: f,
-			Key: memory.copy(in.Key), Value: memory.copy(in.Value), Tombstone: in.Value == nil, Time: time.UnixMilli(in.Time),
+			Key: memory.copy(in.Key), Value: memory.copy(in.Value), Tombstone: in.Value == nil, Time: time.UnixMilli(in.Time).UTC(),
 		}
 		if len(in.Headers) > 0 {
 			r.Headers = headersOf(in.Headers)

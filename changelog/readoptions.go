@@ -99,7 +99,9 @@ type span struct {
 func newPlan(ctx context.Context, d driver.Driver, topic string, options []ReadOption) (*plan, error) {
 	var o readOptions
 	for _, set := range options {
-		set(&o)
+		if set != nil {
+			set(&o)
+		}
 	}
 	t, err := d.Topic(ctx, topic)
 	if err != nil {

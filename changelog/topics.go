@@ -12,7 +12,7 @@ import (
 // A Topic describes a topic as it is now.
 type Topic struct {
 	Name string
-	// TopicConfig holds every setting in force, both typed and in Config.
+	// TopicConfig holds every setting in force, both typed and in Settings.
 	TopicConfig
 	// Extents say what each partition holds.
 	Extents []Extent

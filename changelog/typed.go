@@ -42,16 +42,35 @@ func (m Message[K, V]) Cursor(name string) Cursor {
 	return Record{Topic: m.topic, Partition: m.Partition, Offset: m.Offset, floor: m.floor}.Cursor(name)
 }
 
-// OpenTopic gives a topic types. It creates a missing topic, with the default
-// settings: call [Log.CreateTopic] first for others.
-func OpenTopic[K, V any](ctx context.Context, log *Log, name string, keys serde.Serde[K], values serde.Serde[V]) (*TypedTopic[K, V], error) {
+// A TopicOption configures [OpenTopic].
+type TopicOption func(*topicOptions)
+
+type topicOptions struct{ create TopicConfig }
+
+// CreateWith gives the settings with which a missing topic is created. One that
+// exists keeps its own, but is refused if config asks for another number of
+// partitions.
+func CreateWith(config TopicConfig) TopicOption {
+	return func(o *topicOptions) { o.create = config }
+}
+
+// OpenTopic gives a topic types. It creates a missing topic, by default with one
+// partition: see [CreateWith].
+func OpenTopic[K, V any](ctx context.Context, log *Log, name string, keys serde.Serde[K], values serde.Serde[V], options ...TopicOption) (*TypedTopic[K, V], error) {
 	if keys == nil || values == nil {
 		return nil, fmt.Errorf("topic %q needs a serde for its keys and one for its values", name)
 	}
-	if err := errors.Join(schema.Check(keys), schema.Check(values)); err != nil {
+	var o topicOptions
+	for _, set := range options {
+		if set != nil {
+			set(&o)
+		}
+	}
+	named, err := o.create.named()
+	if err = errors.Join(err, schema.Check(keys), schema.Check(values)); err != nil {
 		return nil, fmt.Errorf("topic %q: %w", name, err)
 	}
-	if _, err := log.core().Ensure(ctx, name, 0, driver.Plain, nil); err != nil {
+	if _, err := log.core().Ensure(ctx, name, o.create.Partitions, driver.Plain, named); err != nil {
 		return nil, err
 	}
 	return &TypedTopic[K, V]{log, name, keys, values}, nil
@@ -81,30 +100,16 @@ func (t *TypedTopic[K, V]) Append(ctx context.Context, messages ...Message[K, V]
 // Record encodes a message, for a [Log.Commit] with other topics or cursors.
 func (t *TypedTopic[K, V]) Record(m Message[K, V]) (r Record, err error) {
 	r = Record{Topic: t.name, Tombstone: true, Headers: m.Headers, Time: m.Time}
-	if r.Key, err = encode(t.keys, m.Key); err != nil {
+	if r.Key, err = schema.Encode(t.keys, m.Key); err != nil {
 		return Record{}, fmt.Errorf("topic %q: encoding a key: %w", t.name, err)
 	}
 	if !m.Tombstone {
-		if r.Value, err = encode(t.values, m.Value); err != nil {
+		if r.Value, err = schema.Encode(t.values, m.Value); err != nil {
 			return Record{}, fmt.Errorf("topic %q, key %.100q: encoding the value: %w", t.name, r.Key, err)
 		}
 		r.Tombstone = r.Value == nil // as a serde.Nullable may ask
 	}
 	return r, nil
-}
-
-type nullable[T any] interface{ Null(v T) bool }
-
-// encode returns nil for a null, and only then.
-func encode[T any](s serde.Serde[T], v T) ([]byte, error) {
-	if n, ok := s.(nullable[T]); ok && n.Null(v) {
-		return nil, nil
-	}
-	data, err := s.Append(nil, v)
-	if data == nil {
-		data = []byte{}
-	}
-	return data, err
 }
 
 // Read is [Log.Read], decoded. A record that cannot be decoded gives an error,
@@ -131,7 +136,7 @@ func (t *TypedTopic[K, V]) Read(ctx context.Context, options ...ReadOption) iter
 
 func (t *TypedTopic[K, V]) decode(r *Record, m *Message[K, V]) (err error) {
 	if r.Key == nil {
-		if _, ok := t.keys.(nullable[K]); !ok {
+		if _, ok := t.keys.(schema.Nuller[K]); !ok {
 			return errors.New("the record has no key: read the keys with serde.Nullable")
 		}
 	}

@@ -17,7 +17,7 @@ func ExampleHold() {
 		panic(err)
 	}
 	defer log.Close()
-	config := changelog.TopicConfig{Policy: changelog.Compact, Config: map[string]string{"delete.retention.ms": "0"}}
+	config := changelog.TopicConfig{Policy: changelog.Compact, Settings: map[string]string{"delete.retention.ms": "0"}}
 	if err := log.CreateTopic(ctx, "users", config); err != nil {
 		panic(err)
 	}

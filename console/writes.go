@@ -80,7 +80,7 @@ func (c *Console) createTopic(k *call, t wire.NewTopic) (wire.Topic, error) {
 	case t.Partitions < 0 || t.Partitions > settings.MaxPartitions:
 		return wire.Topic{}, k.badf("a topic has 1 to %d partitions, not %d", settings.MaxPartitions, t.Partitions)
 	}
-	if err := c.log.CreateTopic(k.ctx, t.Name, changelog.TopicConfig{Partitions: t.Partitions, Config: t.Config}); err != nil {
+	if err := c.log.CreateTopic(k.ctx, t.Name, changelog.TopicConfig{Partitions: t.Partitions, Settings: t.Config}); err != nil {
 		return wire.Topic{}, err
 	}
 	created, err := c.core.Driver().Topic(k.ctx, t.Name)

@@ -168,7 +168,7 @@ func (a *attempt[S, E]) run(ctx context.Context, expected int64, decide func(S) 
 		a.refusal = a.wrapFor(c.ID, &ConflictError{expected, head.Version})
 		return a.confirm(ctx, a.term)
 	}
-	if a.refusal, err = a.decide(head, decide, c); err != nil {
+	if a.refusal, err = a.fold.decide(head, decide, c); err != nil {
 		a.refusal = a.wrapFor(c.ID, err)
 		return nil
 	}

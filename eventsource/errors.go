@@ -45,12 +45,12 @@ func (e *UniqueError) Error() string {
 
 // A NotWriterError refuses a command on a replica that does not write.
 type NotWriterError struct {
-	Address string // the writer's [Address]
+	Address string // what the writer gave to [Advertise]
 }
 
 func (e *NotWriterError) Error() string {
 	if e.Address == "" {
-		return "another replica is the writer: give each an Address, to learn which"
+		return "another replica is the writer: give each the option Advertise, to learn which"
 	}
 	return "the writer is the replica at " + e.Address + ": send commands there"
 }

@@ -115,13 +115,13 @@ func Partitions(n int) Option {
 	}
 }
 
-// Address says how to reach this process. While it is the writer, the other
+// Advertise says how to reach this process. While it is the writer, the other
 // replicas give that in a [NotWriterError].
-func Address(address string) Option {
+func Advertise(address string) Option {
 	return func(c *config) error {
 		if c.address = address; address == "" {
 			return nil
 		}
-		return checkText("Address", address)
+		return checkText("address", address)
 	}
 }

@@ -18,14 +18,14 @@ import (
 // To wait until a projection has reached a command's events, call
 // [stream.App.CatchUp] once the command has returned.
 func (s *Store[S, E]) Events(b *stream.Builder, options ...stream.Option) stream.Stream[string, Recorded[E]] {
-	return b.Stream(s.ledger.Events().Name, eventKeys{}, recordedSerde[E]{s.events}, options...)
+	return b.Stream(s.ledger.Events().Name, eventKeys{}, recordedSerde[E]{s.fold.events}, options...)
 }
 
 // States adds the living aggregates to a topology, as a table. One that ends is
 // deleted from it. The options are those of [stream.Builder.Table].
 func (s *Store[S, E]) States(b *stream.Builder, options ...stream.Option) stream.Table[string, S] {
-	options = append([]stream.Option{stream.ValueSerde(s.states)}, options...)
-	return b.Table(s.ledger.States().Name, serde.String(), headSerde[S]{s.states}, options...)
+	options = append([]stream.Option{stream.ValueSerde(s.fold.states)}, options...)
+	return b.Table(s.ledger.States().Name, serde.String(), headSerde[S]{s.fold.states}, options...)
 }
 
 // eventKeys reads the key of an event as its aggregate's ID, and writes an ID as

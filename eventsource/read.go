@@ -85,7 +85,7 @@ func (s *Store[S, E]) Load(ctx context.Context, id string) (state S, version int
 			}
 			return s.replayTo(ctx, t, id, head.First, head.Version)
 		}
-		state, err = s.state(head)
+		state, err = s.fold.state(head)
 		return state, head.Version, err
 	})
 }
@@ -125,7 +125,7 @@ func (s *Store[S, E]) LoadAsOf(ctx context.Context, id string, when time.Time) (
 }
 
 func (s *Store[S, E]) replayTo(ctx context.Context, t *replica.Term, id string, first, version int64) (S, int64, error) {
-	state, alive, err := s.replay(ledger.Life(ctx, t, id, first, version))
+	state, alive, err := s.fold.replay(ledger.Life(ctx, t, id, first, version))
 	if !alive {
 		err = orNotFound(err)
 	}
@@ -149,7 +149,7 @@ func (s *Store[S, E]) History(ctx context.Context, id string) iter.Seq2[Recorded
 				for entry, err := range ledger.History(ctx, t, id, from) {
 					var e Recorded[E]
 					if err == nil {
-						e, err = recorded(s.events, entry)
+						e, err = recorded(s.fold.events, entry)
 					}
 					if err != nil || !yield(e, nil) {
 						return err

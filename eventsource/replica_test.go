@@ -23,10 +23,10 @@ func (r *rig) replica(c *kafkatest.Cluster, evolve func(list, string) (list, boo
 
 func TestReplicasReadAndTakeOver(t *testing.T) {
 	r, c := bareRig(t), kafkatest.New(t)
-	first, err := r.replica(c, collect, mail, eventsource.Address("first"), eventsource.Partitions(2))
+	first, err := r.replica(c, collect, mail, eventsource.Advertise("first"), eventsource.Partitions(2))
 	r.must(err)
 	r.add(first, "a", "x a@m", eventsource.CommandID("1"))
-	second, err := r.replica(c, shout, mail, eventsource.Address("second"), eventsource.FoldVersion(2), eventsource.DropHistory(time.Millisecond))
+	second, err := r.replica(c, shout, mail, eventsource.Advertise("second"), eventsource.FoldVersion(2), eventsource.DropHistory(time.Millisecond))
 	r.must(err)
 	_, err = r.try(second, "a", "y")
 	other, _ := errors.AsType[*eventsource.NotWriterError](err)

@@ -33,7 +33,7 @@ import (
 // A Store holds the aggregates of one kind, whose state is an S and whose events
 // are each an E.
 type Store[S, E any] struct {
-	fold[S, E]
+	fold       fold[S, E]
 	name, span string
 	log        *core.Log
 	ledger     *ledger.Ledger
@@ -64,7 +64,7 @@ func (s *Store[S, E]) open(ctx context.Context, events serde.Serde[E], evolve fu
 	if s.fold, err = newFold(events, evolve, c); err != nil {
 		return err
 	}
-	c.Setup.Event, c.Setup.State, c.Refold = formatOf(s.events), schema.Of(s.states), s.refold
+	c.Setup.Event, c.Setup.State, c.Refold = formatOf(s.fold.events), schema.Of(s.fold.states), s.fold.refold
 	if s.ledger, err = ledger.Open(ctx, s.log, c.Config); err != nil {
 		return err
 	}

@@ -125,7 +125,7 @@ func (s *subscription[S, E]) round(ctx context.Context, yield func(Recorded[E], 
 		}
 		for _, r := range records {
 			if r.Value != nil {
-				e, err := recordedSerde[E]{s.events}.Decode(r.Value)
+				e, err := recordedSerde[E]{s.fold.events}.Decode(r.Value)
 				if err = errors.Join(err, context.Cause(ctx)); err != nil {
 					return false, err
 				}

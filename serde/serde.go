@@ -32,7 +32,7 @@ type Serde[T any] interface {
 // ErrUnavailable is wrapped by a serde when a service that it needs, such as a
 // schema registry, is down. The record is not at fault: weir tries it again,
 // and never skips or dead-letters it.
-var ErrUnavailable = errors.New("a service that the serde needs is unavailable")
+var ErrUnavailable = errors.New("a service is unavailable")
 
 // String returns the serde that writes a string as its bytes.
 func String() Serde[string] { return stringSerde{} }

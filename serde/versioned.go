@@ -16,19 +16,23 @@ var ErrNewerVersion = errors.New("the value is in a newer form than this program
 // Versions is a serde that reads every form that a type has had. Make one with
 // [Versioned].
 type Versions[T any] struct {
+	description
 	serdes []any // of each version, the oldest first
 	writes int
 	encode func(dst []byte, v T) ([]byte, error)
 	decode func(version int, data []byte) (T, error)
 }
 
+type description = schema.History
+
 // Versioned begins the history of a type with the serde that wrote its first
 // form. That form is written as first alone writes it, so a table that was
 // never versioned can become so. Add each later form with [Versions.Upgrade].
 func Versioned[T any](first Serde[T]) Versions[T] {
 	return Versions[T]{
-		serdes: []any{first},
-		writes: 1,
+		description: schema.NewHistory([]any{first}, 1),
+		serdes:      []any{first},
+		writes:      1,
 		encode: func(dst []byte, v T) ([]byte, error) {
 			start := len(dst)
 			dst, err := first.Append(dst, v)
@@ -45,11 +49,13 @@ func Versioned[T any](first Serde[T]) Versions[T] {
 // Upgrade adds the next form, which is the one written from now on. A value in
 // an earlier form passes through up as it is read.
 func (v Versions[T]) Upgrade[N any](next Serde[N], up func(T) (N, error)) Versions[N] {
-	latest := len(v.serdes) + 1
+	serdes := append(slices.Clip(v.serdes), next)
+	latest := len(serdes)
 	return Versions[N]{
-		serdes: append(slices.Clip(v.serdes), next),
-		writes: latest,
-		encode: func(dst []byte, n N) ([]byte, error) { return next.Append(schema.AppendVersion(dst, latest), n) },
+		description: schema.NewHistory(serdes, latest),
+		serdes:      serdes,
+		writes:      latest,
+		encode:      func(dst []byte, n N) ([]byte, error) { return next.Append(schema.AppendVersion(dst, latest), n) },
 		decode: func(version int, data []byte) (n N, err error) {
 			if version == latest {
 				return next.Decode(data)
@@ -71,7 +77,7 @@ func (v Versions[T]) Upgrade[N any](next Serde[N], up func(T) (N, error)) Versio
 // while older instances still run, and Upgrade once none does.
 func (v Versions[T]) Stage[N any](next Serde[N], up func(T) (N, error), down func(N) (T, error)) Versions[N] {
 	staged := v.Upgrade(next, up)
-	staged.writes = v.writes
+	staged.writes, staged.description = v.writes, schema.NewHistory(staged.serdes, v.writes)
 	staged.encode = func(dst []byte, n N) ([]byte, error) {
 		old, err := down(n)
 		if err != nil {
@@ -96,10 +102,6 @@ func (v Versions[T]) Decode(data []byte) (value T, err error) {
 
 // Name returns "versioned".
 func (Versions[T]) Name() string { return "versioned" }
-
-// History returns the serde of each version, the oldest first, and the version
-// that is written, counting from 1.
-func (v Versions[T]) History() (serdes []any, writes int) { return slices.Clone(v.serdes), v.writes }
 
 // Check reports a version whose type cannot be encoded.
 func (v Versions[T]) Check() error {

@@ -19,7 +19,9 @@ import (
 )
 
 // An App is a running topology. It is safe for concurrent use.
-type App engine.App
+type App opaqueApp
+
+type opaqueApp = engine.App
 
 func (a *App) engine() *engine.App { return (*engine.App)(a) }
 
@@ -48,7 +50,9 @@ func (b *Builder) configure(opts []AppOption) (engine.Config, error) {
 	}
 	var errs []error
 	for _, o := range opts {
-		errs = append(errs, o.apply(&config))
+		if o.apply != nil {
+			errs = append(errs, o.apply(&config))
+		}
 	}
 	return config, errors.Join(append(errs, b.program().Check())...)
 }
@@ -57,7 +61,8 @@ func (b *Builder) configure(opts []AppOption) (engine.Config, error) {
 // committed, through every stage and by every instance.
 func (a *App) CatchUp(ctx context.Context) error { return a.engine().CatchUp(ctx) }
 
-// Wait returns when the app fails, with the cause, or is closed, or ctx ends.
+// Wait returns the cause once the app has failed, nil once it is closed, or the
+// error of ctx.
 func (a *App) Wait(ctx context.Context) error { return a.engine().Wait(ctx) }
 
 // Close commits, hands the work over to other instances, and returns why the app

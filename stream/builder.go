@@ -12,7 +12,9 @@ import (
 
 // A Builder collects a topology. Mistakes are kept, with their file and line,
 // and [Builder.Start] reports them all.
-type Builder engine.Draft
+type Builder opaqueBuilder
+
+type opaqueBuilder = engine.Draft
 
 func (b *Builder) program() *engine.Program { return (*engine.Draft)(b).Program() }
 

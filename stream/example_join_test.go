@@ -18,7 +18,7 @@ func pipeTo(d *streamtest.Driver, records ...string) {
 		topic, r, _ := strings.Cut(r, ":")
 		r, millis, timed := strings.Cut(r, "@")
 		key, value, _ := strings.Cut(r, "=")
-		record := streamtest.Record[string, string]{Key: key, Value: value, Deleted: value == "∅"}
+		record := streamtest.Record[string, string]{Key: key, Value: value, Tombstone: value == "∅"}
 		if timed {
 			record.Time = time.UnixMilli(atoi(millis))
 		}

@@ -27,7 +27,7 @@ func show(b *stream.Builder, records ...string) {
 	defer d.Log().Close()
 	for _, r := range records {
 		key, value, _ := strings.Cut(r, "=")
-		d.Input("in", text, text).Send(streamtest.Record[string, string]{Key: key, Value: value, Deleted: value == "∅"})
+		d.Input("in", text, text).Send(streamtest.Record[string, string]{Key: key, Value: value, Tombstone: value == "∅"})
 	}
 	fmt.Println(d.Output("out", text, text).Read())
 }

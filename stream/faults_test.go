@@ -155,7 +155,7 @@ func TestASkippedRecordLeavesNoPartialEffect(t *testing.T) {
 
 func TestAnInputTableThatMissedDeletesIsReconciled(t *testing.T) {
 	log := newLog(t, 0, nil, changelog.ManualCompaction(), changelog.TombstoneHold(time.Nanosecond))
-	check(log.CreateTopic(t.Context(), "in", changelog.TopicConfig{Config: map[string]string{"cleanup.policy": "compact", "delete.retention.ms": "0"}}))
+	check(log.CreateTopic(t.Context(), "in", changelog.TopicConfig{Settings: map[string]string{"cleanup.policy": "compact", "delete.retention.ms": "0"}}))
 	check(log.CreateTopic(t.Context(), "out", changelog.TopicConfig{}))
 	check(log.Append(t.Context(), record("in", "gone", 1, 1), record("in", "same", 2, 2), record("in", "changed", 3, 3)))
 	b := stream.NewBuilder("app")

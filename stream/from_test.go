@@ -47,7 +47,7 @@ func TestARunningAppForgetsAnErasedRow(t *testing.T) {
 
 func TestAStreamOfChangesThatMissedDeletesStops(t *testing.T) {
 	log := newLog(t, 0, nil, changelog.ManualCompaction(), changelog.TombstoneHold(time.Nanosecond))
-	check(log.CreateTopic(t.Context(), "in", changelog.TopicConfig{Policy: changelog.Compact, Config: map[string]string{"delete.retention.ms": "0"}}))
+	check(log.CreateTopic(t.Context(), "in", changelog.TopicConfig{Policy: changelog.Compact, Settings: map[string]string{"delete.retention.ms": "0"}}))
 	check(log.Append(t.Context(), record("in", "gone", 1, 1)))
 	b := stream.NewBuilder("app")
 	b.Changes("in", text, number)

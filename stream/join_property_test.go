@@ -105,12 +105,12 @@ const graceOfWorld = 20
 // create makes the inputs. One has another partition count than the rest.
 func (w *joinWorld) create(t *testing.T, log *changelog.Log, partitions int, config map[string]string) {
 	for _, topic := range joinTopics {
-		c := changelog.TopicConfig{Partitions: partitions, Config: config}
+		c := changelog.TopicConfig{Partitions: partitions, Settings: config}
 		switch topic {
 		case "far":
 			c.Partitions = partitions%3 + 1
 		case "events":
-			c.Config = nil
+			c.Settings = nil
 		}
 		check(log.CreateTopic(t.Context(), topic, c))
 	}

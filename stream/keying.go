@@ -58,13 +58,13 @@ func (k *keying[K]) placeStored(stored serde.Serde[K]) placement.Func {
 // An encoder encodes into a buffer of its own.
 type encoder[T any] struct {
 	serde  serde.Serde[T]
-	null   interface{ Null(T) bool } // nil unless the serde is Nullable
+	null   schema.Nuller[T] // nil unless the serde is Nullable
 	buffer []byte
 }
 
 func newEncoder[T any](s serde.Serde[T]) *encoder[T] {
 	e := &encoder[T]{serde: s, buffer: []byte{}}
-	e.null, _ = s.(interface{ Null(T) bool })
+	e.null, _ = s.(schema.Nuller[T])
 	return e
 }
 

@@ -80,7 +80,7 @@ func option[T any](o *options, name string, fallback T) T {
 func (o *options) finish(n node) {
 	for i, given := range o.given {
 		switch {
-		case o.used[i]:
+		case o.used[i], given.name == "": // the zero Option asks for nothing
 		case slices.Contains([]string{"KeySerde", "ValueSerde"}, given.name):
 			n.mistake("this step stores nothing that %s(%v) encodes", given.name, reflect.TypeOf(given.value))
 		default:

@@ -163,7 +163,7 @@ func TestWindowsAreQueriedUntilTheyExpire(t *testing.T) {
 			if rows, timers := liveRows(t, d, "n"), liveRows(t, d, "n-timers"); rows != 1 || timers > 3 {
 				t.Errorf("the changelogs keep %d windows and %d timers, want those of the last record", rows, timers)
 			}
-			if out := d.Output("out", text, text).Read(); slices.ContainsFunc(out, func(r streamtest.Record[string, string]) bool { return r.Deleted }) {
+			if out := d.Output("out", text, text).Read(); slices.ContainsFunc(out, func(r streamtest.Record[string, string]) bool { return r.Tombstone }) {
 				t.Errorf("expiry was passed on: %v", out)
 			}
 		})

@@ -113,7 +113,7 @@ func (a *App) Windows[K, V any](ctx context.Context, t Table[Windowed[K], V], ke
 		}
 		for raw, err := range window.Query(ctx, typed.Source(), keys.layout, inner, ceilMillis(from), ceilMillis(to)) {
 			if row = (table.Row[Windowed[K], V]{}); err == nil {
-				row.Time = time.UnixMilli(raw.Time)
+				row.Time = time.UnixMilli(raw.Time).UTC()
 				row.Key, row.Value, err = typed.DecodeRow(raw)
 				err = typed.Source().Wrap(err)
 			}

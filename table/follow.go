@@ -72,7 +72,7 @@ func openFollower(ctx context.Context, log *core.Log, name string, formats schem
 		return nil, err
 	}
 	if len(c.settings) > 0 {
-		return nil, errors.New("the option Settings is for Open")
+		return nil, errors.New("the option TopicSettings is for Open")
 	}
 	f := &follower{log: log, name: fmt.Sprintf("follower %d of topic %q", followers.Add(1), name), unlist: func() {}}
 	ctx, opened, err := f.begin(ctx, log, f.name, f.close)

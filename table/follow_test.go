@@ -103,7 +103,7 @@ func TestAClosedFollowerMissesNoDelete(t *testing.T) {
 
 func TestARestoreBesidePassesBringsNoDeletedKeyBack(t *testing.T) {
 	r := newRig(t)
-	rows := r.open(table.Settings(map[string]string{"segment.bytes": "256KiB"}))
+	rows := r.open(table.TopicSettings(map[string]string{"segment.bytes": "256KiB"}))
 	model := numbered(3000, strings.Repeat("v", 1000))
 	r.putAll(rows, model)
 	// After each step of the restore, delete keys that it has read, and drop their tombstones.

@@ -11,7 +11,9 @@ import (
 
 // An Index finds the rows of a table in a topology by a term of type T. The Index
 // method of that table makes it.
-type Index[K, V, T any] view.Index[K, V, T]
+type Index[K, V, T any] opaqueIndex[K, V, T]
+
+type opaqueIndex[K, V, T any] = view.Index[K, V, T]
 
 // Lookup yields the rows that an index files under a term, in the order of their
 // keys. It is a scan of all partitions, and reads only those rows.
@@ -38,7 +40,7 @@ func scanIndex[K, V any](ctx context.Context, t *view.Typed[K, V], entries *view
 			var row Row[K, V]
 			if err == nil {
 				if raw, err = view.RowOf(raw); err == nil {
-					row.Time = time.UnixMilli(raw.Time)
+					row.Time = time.UnixMilli(raw.Time).UTC()
 					row.Key, row.Value, err = t.DecodeRow(raw)
 				}
 				err = entries.Wrap(err)

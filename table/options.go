@@ -114,9 +114,9 @@ func OnRestore(progress func(done, total int64)) Option {
 	}
 }
 
-// Settings sets the changelog's settings at each Open, under Kafka's names, as
-// in {"compression.type": "zstd", "delete.retention.ms": "24h"}.
-func Settings(topicSettings map[string]string) Option {
+// TopicSettings sets the changelog's settings at each Open, under Kafka's names,
+// as in {"compression.type": "zstd", "delete.retention.ms": "24h"}.
+func TopicSettings(topicSettings map[string]string) Option {
 	topicSettings = maps.Clone(topicSettings)
 	return func(c *config) (err error) {
 		if c.settings, err = settings.Normalize(topicSettings); err != nil {

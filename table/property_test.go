@@ -35,7 +35,7 @@ func TestTableIsAMapThroughFaults(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			small := changelog.MemoryBudget(1 << 20)
 			h := &history{rig: newRig(t, small), random: rand.New(rand.NewPCG(seed, 0)), model: map[string]string{}, budget: small}
-			h.rows = h.open(table.Partitions(3), table.Settings(map[string]string{"segment.bytes": "32KiB"}))
+			h.rows = h.open(table.Partitions(3), table.TopicSettings(map[string]string{"segment.bytes": "32KiB"}))
 			for range 120 {
 				h.step()
 			}

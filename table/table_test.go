@@ -109,8 +109,8 @@ func TestOpenRefusesWithARemedy(t *testing.T) {
 		"cannot be both":         open("new", table.PartitionByPrefix(1), table.PartitionBySeparator('/')),
 		"partitions, not 0":      open("new", table.Partitions(0)),
 		"at least 1ms":           open("new", table.TTL(-1)),
-		"segment.bytes":          open("new", table.Settings(map[string]string{"segment.byte": "1MiB"})),
-		"use TTL":                open("new", table.Settings(map[string]string{"cleanup.policy": "delete"})),
+		"segment.bytes":          open("new", table.TopicSettings(map[string]string{"segment.byte": "1MiB"})),
+		"use TTL":                open("new", table.TopicSettings(map[string]string{"cleanup.policy": "delete"})),
 		"NoCursor is for Follow": open("new", table.NoCursor()),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

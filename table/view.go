@@ -17,13 +17,15 @@ import (
 // A scan shows all partitions, those of each instance as of one moment, in the
 // order of the encoded keys. That is the keys' own order with serde.String,
 // serde.Bytes and serde.Ordered. If it fails, its last pair carries the error.
-type View[K, V any] view.Typed[K, V]
+type View[K, V any] opaqueView[K, V]
+
+type opaqueView[K, V any] = view.Typed[K, V]
 
 // A Row is a key and its value.
 type Row[K, V any] struct {
 	Key   K
 	Value V
-	Time  time.Time // of the record that wrote it
+	Time  time.Time // of the record that wrote it, in UTC
 }
 
 // A Change is what [View.Watch] yields.
@@ -104,7 +106,7 @@ func (v *View[K, V]) scan(ctx context.Context, r store.Range, err error) iter.Se
 		for raw, err := range t.Source().Scan(ctx, r) {
 			var row Row[K, V]
 			if err == nil {
-				row.Time = time.UnixMilli(raw.Time)
+				row.Time = time.UnixMilli(raw.Time).UTC()
 				row.Key, row.Value, err = t.DecodeRow(raw)
 				err = t.Source().Wrap(err)
 			}
@@ -125,7 +127,7 @@ func (v *View[K, V]) Watch(ctx context.Context) iter.Seq2[Change[K, V], error] {
 		for raw, err := range t.Source().Watch(ctx) {
 			var c Change[K, V]
 			if err == nil {
-				c = Change[K, V]{Time: time.UnixMilli(raw.Time), Deleted: raw.Value == nil, Initial: raw.Initial}
+				c = Change[K, V]{Time: time.UnixMilli(raw.Time).UTC(), Deleted: raw.Value == nil, Initial: raw.Initial}
 				c.Key, c.Value, err = t.DecodeRow(raw.Row)
 				err = t.Source().Wrap(err)
 			}

@@ -32,7 +32,7 @@ type Config struct {
 	// Placeholder is the connector's unavailable.value.placeholder, if it has one.
 	Placeholder string
 	// ToJSON turns a key or a value in another format into what Kafka Connect's
-	// JSON converter would have written. Package serde/avro has one for Avro.
+	// JSON converter would have written. Package serde/registry has one for Avro.
 	ToJSON func(data []byte) ([]byte, error)
 }
 

@@ -33,7 +33,7 @@ func event(op string, id int, v string, commit any, lsn int) message {
 	return m
 }
 
-func tombstone(id int) message { return message{Key: keyOf(id), Deleted: true} }
+func tombstone(id int) message { return message{Key: keyOf(id), Tombstone: true} }
 
 func withHeader(m message, name string) message {
 	m.Headers = []changelog.Header{{Name: name, Value: []byte("{}")}}
@@ -91,7 +91,7 @@ func check(t *testing.T, err error) {
 
 // write applies messages with a writer of their own, and returns the copy's rows.
 func write(t *testing.T, log *changelog.Log, config debezium.Config, messages []message) (string, error) {
-	w, err := debezium.NewWriter(t.Context(), log, "copy", config)
+	w, err := debezium.OpenWriter(t.Context(), log, "copy", config)
 	check(t, err)
 	for _, m := range messages {
 		var key []byte
@@ -127,7 +127,7 @@ func TestAReplayedTailChangesNothing(t *testing.T) {
 	changes := p.Output("changes", cdc.Keys(), cdc.Rows[json.RawMessage]())
 	changes.Read()
 	for from := range history {
-		if history[from].Deleted {
+		if history[from].Tombstone {
 			continue // A tombstone is sent again only with its delete.
 		}
 		// Nor does a row step back meanwhile.

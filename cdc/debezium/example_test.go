@@ -26,10 +26,10 @@ func ExampleWriter() {
 	log, _ := changelog.OpenMemory()
 	defer log.Close()
 
-	w, _ := debezium.NewWriter(ctx, log, "orders", debezium.Config{})
+	w, _ := debezium.OpenWriter(ctx, log, "orders", debezium.Config{})
 	defer w.Close()
 	fmt.Println(w.Apply(ctx, []byte(`{"id":7}`), []byte(`{"op":"c","after":{"id":7,"product":"tea"}}`)))
-	fmt.Println(w.Commit(ctx), w.Counts().Applied)
+	fmt.Println(w.Commit(ctx), w.Stats().Applied)
 	// Output:
 	// <nil>
 	// <nil> 1

@@ -23,7 +23,7 @@ type Writer struct {
 	config  Config
 	decoder *events.Decoder
 	copy    *copyStore
-	counts  Counts
+	stats   Stats
 	err     error // why nothing more can be written
 
 	tables      []string     // those that were asked for
@@ -35,8 +35,8 @@ type Writer struct {
 	committed   time.Time
 }
 
-// Counts say what a [Writer] has done with its messages.
-type Counts struct {
+// Stats say what a [Writer] has done with its messages.
+type Stats struct {
 	Applied  int64 `json:"applied"`
 	Replayed int64 `json:"replayed"` // older than their rows
 	Ignored  int64 `json:"ignored"`  // heartbeats and the like, and those of other tables
@@ -49,9 +49,9 @@ var ErrSeveralTables = errors.New("the events are of several tables")
 // commitEvery is how long a steady flow of events waits for its commit.
 const commitEvery = 200 * time.Millisecond
 
-// NewWriter creates the topic if need be. It takes the events of the given
+// OpenWriter creates the topic if need be. It takes the events of the given
 // tables, each as NAME or SCHEMA.NAME. With none, all must be of one table.
-func NewWriter(ctx context.Context, log *changelog.Log, topic string, config Config, tables ...string) (_ *Writer, err error) {
+func OpenWriter(ctx context.Context, log *changelog.Log, topic string, config Config, tables ...string) (_ *Writer, err error) {
 	w := &Writer{config: config, tables: tables}
 	options := config.options()
 	options.Wanted = w.wants
@@ -93,7 +93,7 @@ func (w *Writer) Apply(ctx context.Context, key, value []byte) error {
 		return err
 	}
 	if e.Op == events.None {
-		w.counts.Ignored++
+		w.stats.Ignored++
 		return nil
 	}
 	if e.Op != events.Tombstone {
@@ -111,9 +111,9 @@ func (w *Writer) Apply(ctx context.Context, key, value []byte) error {
 		w.err = w.copy.failure
 	case err != nil:
 	case replayed:
-		w.counts.Replayed++
+		w.stats.Replayed++
 	default:
-		w.counts.Applied++
+		w.stats.Applied++
 	}
 	return err
 }
@@ -157,8 +157,8 @@ func (w *Writer) Commit(ctx context.Context) error {
 	return w.err
 }
 
-// Counts covers what is not committed too.
-func (w *Writer) Counts() Counts { return w.counts }
+// Stats returns the counts so far, which cover what is not committed too.
+func (w *Writer) Stats() Stats { return w.stats }
 
 // Close discards what is not committed. It is safe twice.
 func (w *Writer) Close() error {

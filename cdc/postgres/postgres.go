@@ -179,7 +179,8 @@ func (c *copier) runSession(ctx context.Context) error {
 	return s.run(ctx)
 }
 
-// Wait returns when the copier fails, with the cause, or is closed, or ctx ends.
+// Wait returns the cause once the copier has failed, nil once it is closed, or the
+// error of ctx.
 func (c *Copier) Wait(ctx context.Context) error {
 	select {
 	case <-c.copier.done:

@@ -27,7 +27,7 @@ func memory(t *testing.T, options ...changelog.Option) *changelog.Log {
 // named topic-0 to topic-6 that have read that many records of each of the others.
 func fill(ctx context.Context, t *testing.T, log *changelog.Log, topic string) (cursors []string) {
 	t.Helper()
-	ok(t, log.CreateTopic(ctx, topic, changelog.TopicConfig{Partitions: 3, Config: map[string]string{"max.message.bytes": "2MiB"}}))
+	ok(t, log.CreateTopic(ctx, topic, changelog.TopicConfig{Partitions: 3, Settings: map[string]string{"max.message.bytes": "2MiB"}}))
 	for i := range 7 {
 		cursors = append(cursors, fmt.Sprint(topic, "-", i))
 		for partition := range 2 {

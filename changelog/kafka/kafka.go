@@ -65,11 +65,8 @@ func Open(ctx context.Context, config Config, options ...changelog.Option) (*cha
 	if err := config.fill(); err != nil {
 		return nil, err
 	}
-	o := core.Options{StateDir: config.StateDir}
-	for _, option := range options {
-		option(&o)
-	}
-	if err := o.Fill(); err != nil {
+	o, err := core.Configure(core.Options{StateDir: config.StateDir}, options)
+	if err != nil {
 		return nil, err
 	}
 	d, err := remote.Open(ctx, remote.Options{

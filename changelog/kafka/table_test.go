@@ -106,7 +106,7 @@ func TestTableAfterTheBrokerHasCompacted(t *testing.T) {
 
 	// One process keeps its state, which has a row that another then deletes.
 	log := open(t, c, timed, changelog.StateDir(dir))
-	rows := openTable(t, log, name, table.Settings(eager))
+	rows := openTable(t, log, name, table.TopicSettings(eager))
 	ok(t, rows.Put(ctx, "doomed", "1"))
 	churn(rows)
 	ok(t, log.Close())

@@ -41,7 +41,7 @@ to mend the file and run again.`,
 	options := records.Options{Format: records.Messages}
 	var in *input
 	apply := c.withConsole(cmd, "", creating, func(ctx context.Context, log *changelog.Log, args []string) error {
-		w, err := debezium.NewWriter(ctx, log, args[0], config, *tables...)
+		w, err := debezium.OpenWriter(ctx, log, args[0], config, *tables...)
 		if err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ to mend the file and run again.`,
 		if err := c.applyEvents(ctx, w, in, options); err != nil {
 			return err
 		}
-		n := w.Counts()
+		n := w.Stats()
 		return c.donef(n, "Applied %s to %q, and passed over %d replayed and %d others.", count(n.Applied, "event"), args[0], n.Replayed, n.Ignored)
 	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -111,7 +111,7 @@ func (c *cli) applyEvents(ctx context.Context, w *debezium.Writer, in *input, op
 			err = w.Commit(context.WithoutCancel(ctx))
 		}
 		busy, over = false, last || err != nil
-		applied := w.Counts().Applied
+		applied := w.Stats().Applied
 		mu.Unlock()
 		switch {
 		case err != nil:

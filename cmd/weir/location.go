@@ -65,7 +65,7 @@ func (c *cli) open(ctx context.Context, at location, mode access) (*changelog.Lo
 		if err != nil {
 			return nil, usagef("--memory: %w", err)
 		}
-		options = append(options, changelog.MemoryBudget(budget), changelog.CleanerMemory(budget))
+		options = append(options, changelog.MemoryBudget(budget), changelog.CompactionMemory(budget))
 	}
 	if mode != compacting {
 		options = append(options, changelog.ManualCompaction())

@@ -96,7 +96,7 @@ func (c *cli) produce(ctx context.Context, log *changelog.Log, fresh driver.Topi
 	}
 
 	if missing {
-		err := log.CreateTopic(ctx, topic.Name, changelog.TopicConfig{Partitions: topic.Partitions, Config: topic.Config})
+		err := log.CreateTopic(ctx, topic.Name, changelog.TopicConfig{Partitions: topic.Partitions, Settings: topic.Config})
 		if err != nil && !errors.Is(err, changelog.ErrTopicExists) {
 			return err
 		}

@@ -65,7 +65,7 @@ func topicCreateCommand(c *cli) *cobra.Command {
 		if *partitions < 1 {
 			return usagef("--partitions is at least 1")
 		}
-		if err := log.CreateTopic(ctx, args[0], changelog.TopicConfig{Partitions: *partitions, Config: config}); err != nil {
+		if err := log.CreateTopic(ctx, args[0], changelog.TopicConfig{Partitions: *partitions, Settings: config}); err != nil {
 			return err
 		}
 		return c.donef(map[string]any{"topic": args[0], "partitions": *partitions}, "Created topic %q with %s.", args[0], count(*partitions, "partition"))
@@ -83,7 +83,7 @@ func topicAlterCommand(c *cli) *cobra.Command {
 	config := addConfigFlag(cmd)
 	cmd.MarkFlagsOneRequired("config")
 	cmd.RunE = c.withLog(writing, func(ctx context.Context, log *changelog.Log, args []string) error {
-		if err := log.AlterTopic(ctx, args[0], changelog.TopicConfig{Config: config}); err != nil {
+		if err := log.AlterTopic(ctx, args[0], changelog.TopicConfig{Settings: config}); err != nil {
 			return err
 		}
 		return c.donef(map[string]any{"topic": args[0], "config": config}, "Changed %s of topic %q.", count(len(config), "setting"), args[0])

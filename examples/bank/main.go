@@ -84,7 +84,7 @@ func (b *bank) run(ctx context.Context, listener net.Listener) (err error) {
 	b.accounts, err = eventsource.Open(ctx, log, b.name+"-accounts", eventTypes, evolve,
 		eventsource.Unique("email", func(a Account) string { return a.Email }),
 		eventsource.Partitions(2),
-		eventsource.Address(listener.Addr().String()))
+		eventsource.Advertise(listener.Addr().String()))
 	if err != nil {
 		return err
 	}

@@ -222,7 +222,7 @@ func (d *demo) compact(ctx context.Context) error {
 	d.status("compacting")
 	topic := d.name + "-open-orders-changelog"
 	// Tombstones would go a few seconds later anyway.
-	if err := d.log.AlterTopic(ctx, topic, changelog.TopicConfig{Config: map[string]string{"delete.retention.ms": "0"}}); err != nil {
+	if err := d.log.AlterTopic(ctx, topic, changelog.TopicConfig{Settings: map[string]string{"delete.retention.ms": "0"}}); err != nil {
 		return err
 	}
 	results, err := d.log.Compact(ctx, topic)

@@ -21,10 +21,8 @@ var errOtherHistory = errors.New("its history does not start with the one that w
 // ingest appends the changes that the log does not have yet. A cursor, committed
 // with them, holds their count and a hash of them all.
 func ingest(ctx context.Context, log *changelog.Log, changes iter.Seq2[change, error]) error {
-	if err := log.CreateTopic(ctx, topic, changelog.TopicConfig{Partitions: 4}); err != nil && !errors.Is(err, changelog.ErrTopicExists) {
-		return err
-	}
-	typed, err := changelog.OpenTopic(ctx, log, topic, serde.String(), serde.JSON[Version]())
+	typed, err := changelog.OpenTopic(ctx, log, topic, serde.String(), serde.JSON[Version](),
+		changelog.CreateWith(changelog.TopicConfig{Partitions: 4}))
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,17 @@ type Options struct {
 	Wrap  func(driver.Driver) driver.Driver
 }
 
+// Configure returns o with the options applied, nil ones aside, and then filled.
+func Configure[Option ~func(*Options)](o Options, options []Option) (Options, error) {
+	for _, set := range options {
+		if set != nil {
+			set(&o)
+		}
+	}
+	err := o.Fill()
+	return o, err
+}
+
 // Fill sets the defaults, and refuses what cannot work.
 func (o *Options) Fill() error {
 	if o.Logger == nil {

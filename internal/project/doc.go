@@ -1,3 +1,3 @@
 // Package project holds the tests that are about the whole repository: the order
-// of its imports, and the truth of its docs.
+// of its imports, the shape of its API, and the truth of its docs.
 package project

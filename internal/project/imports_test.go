@@ -57,7 +57,7 @@ func TestImportsPointDown(t *testing.T) {
 }
 
 func TestAnEmbeddedProgramLinksNoClient(t *testing.T) {
-	for _, dep := range goList(t, "-deps", "./stream", "./table", "./changelog", "./cdc/debezium", "./serde/avro", "./serde/protobuf") {
+	for _, dep := range goList(t, "-deps", "./stream", "./stream/streamtest", "./table", "./changelog", "./eventsource", "./console", "./cdc", "./cdc/debezium", "./serde/avro", "./serde/protobuf") {
 		if strings.Contains(dep, "franz-go") || strings.Contains(dep, "jackc/") {
 			t.Errorf("it links %s", dep)
 		}

@@ -44,6 +44,19 @@ type Format struct {
 	Writes   int      `json:"writes,omitempty"`   // the version that it writes, from 1
 }
 
+// A History is embedded by a versioned serde, which [Of] can then describe with no
+// method that its users would see.
+type History struct {
+	serdes []any
+	writes int
+}
+
+// NewHistory takes the serde of each version, the oldest first, and the version
+// that is written, counting from 1.
+func NewHistory(serdes []any, writes int) History { return History{serdes, writes} }
+
+func (h History) history() History { return h }
+
 // Of describes a serde.Serde[T].
 func Of[T any](s interface{ Decode(data []byte) (T, error) }) Format {
 	return describe(s, reflect.TypeFor[T]())
@@ -63,10 +76,9 @@ func describe(s any, t reflect.Type) Format {
 			f.Nullable = true
 			return f
 		}
-	case interface{ History() ([]any, int) }:
-		serdes, writes := s.History()
-		f.Writes = writes
-		for _, version := range serdes {
+	case interface{ history() History }:
+		f.Writes = s.history().writes
+		for _, version := range s.history().serdes {
 			f.Versions = append(f.Versions, describe(version, decodedType(version)))
 		}
 		return f

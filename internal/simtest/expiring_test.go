@@ -33,7 +33,7 @@ func newExpiring(d dice) *expiring {
 
 func (w *expiring) open(l *life) (err error) {
 	w.table, err = table.Open(l.ctx, l.log, "expiring", serde.String(), serde.String(),
-		table.Partitions(w.partitions), table.Settings(w.settings), table.TTL(ttl))
+		table.Partitions(w.partitions), table.TopicSettings(w.settings), table.TTL(ttl))
 	return err
 }
 

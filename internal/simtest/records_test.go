@@ -29,7 +29,7 @@ func (w *records) open(l *life) error {
 	if err := l.ensure("plain", changelog.TopicConfig{Partitions: w.partitions, SegmentBytes: 8 << 10}); err != nil {
 		return err
 	}
-	return l.ensure("latest", changelog.TopicConfig{Partitions: w.partitions, Policy: changelog.Compact, Config: w.settings})
+	return l.ensure("latest", changelog.TopicConfig{Partitions: w.partitions, Policy: changelog.Compact, Settings: w.settings})
 }
 
 func (w *records) step(l *life, d dice) error {

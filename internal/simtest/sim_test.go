@@ -130,7 +130,7 @@ func (s *sim) configure() {
 		}
 	}
 	budget, hold, cleaners := pick[int64](d, 1<<20, 8<<20), pick(d, 0, 24*time.Hour), 1+d.IntN(2)
-	s.options = []changelog.Option{changelog.MemoryBudget(budget), changelog.TombstoneHold(hold), changelog.Cleaners(cleaners)}
+	s.options = []changelog.Option{changelog.MemoryBudget(budget), changelog.TombstoneHold(hold), changelog.CompactionWorkers(cleaners)}
 	s.history.settings = fmt.Sprintf("budget %d, tombstone hold %v, %d cleaners", budget, hold, cleaners)
 	for _, w := range s.workloads {
 		s.history.settings += fmt.Sprintf(", %T", w)

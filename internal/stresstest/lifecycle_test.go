@@ -202,7 +202,7 @@ func TestCloseEndsEveryCall(t *testing.T) {
 func TestCloseDuringAPass(t *testing.T) {
 	dir := leavesNothing(t)
 	synctest.Test(t, func(t *testing.T) {
-		ctx, log := t.Context(), openFolder(t, dir, changelog.ManualCompaction(), changelog.CleanerRate(1000))
+		ctx, log := t.Context(), openFolder(t, dir, changelog.ManualCompaction(), changelog.CompactionRate(1000))
 		check(t, log.CreateTopic(ctx, "rows", changelog.TopicConfig{Policy: changelog.Compact}))
 		record := changelog.Record{Topic: "rows", Key: []byte("k"), Value: make([]byte, 1000)}
 		check(t, log.Append(ctx, record, record))

@@ -43,7 +43,7 @@ func openPlant(ctx context.Context, log *changelog.Log, options ...eventsource.O
 	p = &plant{log: log}
 	small := map[string]string{"segment.bytes": "1MiB", "delete.retention.ms": "10s"}
 	for name, policy := range map[string]changelog.Policy{"events": changelog.Delete, "latest": changelog.Compact} {
-		err = log.CreateTopic(ctx, name, changelog.TopicConfig{Partitions: 2, Policy: policy, Config: small})
+		err = log.CreateTopic(ctx, name, changelog.TopicConfig{Partitions: 2, Policy: policy, Settings: small})
 		if err != nil && !errors.Is(err, changelog.ErrTopicExists) {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/serde"
 )
@@ -30,14 +31,11 @@ func (t *Typed[K, V]) Keys() serde.Serde[K] { return t.keys }
 // Values returns the serde of the values.
 func (t *Typed[K, V]) Values() serde.Serde[V] { return t.values }
 
-// nuller is a serde that writes some values as null, which a table has no use for.
-type nuller[T any] interface{ Null(v T) bool }
-
 var errNullValue = errors.New("a null value would be a tombstone: delete the row instead")
 
 // EncodeKey returns a key's bytes, which are never nil.
 func (t *Typed[K, V]) EncodeKey(key K) ([]byte, error) {
-	if n, ok := t.keys.(nuller[K]); ok && n.Null(key) {
+	if n, ok := t.keys.(schema.Nuller[K]); ok && n.Null(key) {
 		return nil, driver.ErrNullKey
 	}
 	data, err := t.keys.Append(make([]byte, 0, 32), key)
@@ -55,7 +53,7 @@ func (t *Typed[K, V]) EncodeRow(key K, value V) (k, v []byte, err error) {
 	if k, err = t.EncodeKey(key); err != nil {
 		return nil, nil, err
 	}
-	if n, ok := t.values.(nuller[V]); ok && n.Null(value) {
+	if n, ok := t.values.(schema.Nuller[V]); ok && n.Null(value) {
 		return nil, nil, rowError(k, "encoding the value", errNullValue)
 	}
 	v, err = t.values.Append(make([]byte, 0, 128), value)

@@ -82,7 +82,9 @@ func New(t T, b *stream.Builder, opts ...Option) *Driver {
 		app: []stream.AppOption{stream.MaxClockSkew(250 * 365 * 24 * time.Hour)},
 	}
 	for _, o := range opts {
-		o(&c)
+		if o != nil {
+			o(&c)
+		}
 	}
 	d := &Driver{t: t, builder: b, config: c, clock: clock.NewManual(c.start), disk: vfs.NewMem()}
 	t.Cleanup(func() {

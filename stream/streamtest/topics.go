@@ -18,16 +18,16 @@ import (
 
 // A Record goes into a topology, or has come out of it.
 type Record[K, V any] struct {
-	Key     K
-	Value   V
-	Deleted bool      // a tombstone
-	Time    time.Time // on the way in, zero means the wall clock's
-	Headers []changelog.Header
+	Key       K
+	Value     V
+	Tombstone bool      // deletes the key, and has no Value
+	Time      time.Time // on the way in, zero means the wall clock's
+	Headers   []changelog.Header
 }
 
 // String shows the record as key=value, or as key=∅ for a tombstone.
 func (r Record[K, V]) String() string {
-	if r.Deleted {
+	if r.Tombstone {
 		return fmt.Sprintf("%v=∅", r.Key)
 	}
 	return fmt.Sprintf("%v=%v", r.Key, r.Value)
@@ -61,7 +61,7 @@ func (in Input[K, V]) PipeAt(key K, value V, t time.Time) {
 // Delete sends a tombstone at the wall clock's time.
 func (in Input[K, V]) Delete(key K) {
 	in.d.t.Helper()
-	in.Send(Record[K, V]{Key: key, Deleted: true})
+	in.Send(Record[K, V]{Key: key, Tombstone: true})
 }
 
 // Send sends records in one commit.
@@ -76,8 +76,8 @@ func (in Input[K, V]) Send(records ...Record[K, V]) {
 func (in Input[K, V]) Try(records ...Record[K, V]) (err error) {
 	raw := make([]batch.Record, len(records))
 	for i, r := range records {
-		if raw[i].Key, err = encode(in.keys, r.Key); err == nil && !r.Deleted {
-			raw[i].Value, err = encode(in.values, r.Value)
+		if raw[i].Key, err = schema.Encode(in.keys, r.Key); err == nil && !r.Tombstone {
+			raw[i].Value, err = schema.Encode(in.values, r.Value)
 		}
 		if err != nil {
 			return fmt.Errorf("topic %q, record %d: %w", in.topic, i, err)
@@ -88,13 +88,6 @@ func (in Input[K, V]) Try(records ...Record[K, V]) (err error) {
 		}
 	}
 	return in.d.try(func(ctx context.Context) error { return in.d.send(ctx, in.topic, raw) })
-}
-
-func encode[T any](s serde.Serde[T], v T) ([]byte, error) {
-	if nullable, ok := s.(interface{ Null(T) bool }); ok && nullable.Null(v) {
-		return nil, nil
-	}
-	return s.Append([]byte{}, v)
 }
 
 // send places records as the topology expects them, and sees them through.
@@ -146,11 +139,11 @@ func (out Output[K, V]) Read() (records []Record[K, V]) {
 	nullable := schema.Of(out.values).Nullable
 	out.d.must(func(ctx context.Context) error {
 		return out.d.receive(ctx, out.topic, out.read, func(raw batch.Record) (err error) {
-			r := Record[K, V]{Deleted: raw.Value == nil, Time: time.UnixMilli(raw.Time).UTC()}
+			r := Record[K, V]{Tombstone: raw.Value == nil, Time: time.UnixMilli(raw.Time).UTC()}
 			for name, value := range raw.Headers.All() {
 				r.Headers = append(r.Headers, changelog.Header{Name: name, Value: slices.Clone(value)})
 			}
-			if r.Key, err = out.keys.Decode(raw.Key); err == nil && (!r.Deleted || nullable) {
+			if r.Key, err = out.keys.Decode(raw.Key); err == nil && (!r.Tombstone || nullable) {
 				r.Value, err = out.values.Decode(raw.Value)
 			}
 			records = append(records, r)

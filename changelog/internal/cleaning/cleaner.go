@@ -78,9 +78,9 @@ type Cleaner struct {
 func New(log *embedded.Log, local State, t *telemetry.Telemetry, o core.Options) (*Cleaner, error) {
 	switch {
 	case o.Cleaners < 0 || o.Cleaners > maxCleaners:
-		return nil, fmt.Errorf("there cannot be %d cleaners: ask for 1 to %d", o.Cleaners, maxCleaners)
+		return nil, fmt.Errorf("CompactionWorkers is %d: ask for 1 to %d", o.Cleaners, maxCleaners)
 	case o.CleanerMemory < 0 || o.CleanerRate < 0 || o.TombstoneHold < 0:
-		return nil, errors.New("the cleaners' memory, their rate and the tombstone hold cannot be negative")
+		return nil, errors.New("CompactionMemory, CompactionRate and TombstoneHold cannot be negative")
 	}
 	cleaners := cmp.Or(o.Cleaners, 1)
 	c := &Cleaner{

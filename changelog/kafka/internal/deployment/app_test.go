@@ -131,7 +131,7 @@ func TestChangedTopicsStopTheApp(t *testing.T) {
 			})
 		}, []string{"partitions"}},
 		"a changelog that is not compacted": {func(s *site, _ *kadm.Client) {
-			s.ok(s.log.AlterTopic(s.ctx, s.topicOf(s.log, "changelog"), changelog.TopicConfig{Config: map[string]string{"cleanup.policy": "delete"}}))
+			s.ok(s.log.AlterTopic(s.ctx, s.topicOf(s.log, "changelog"), changelog.TopicConfig{Settings: map[string]string{"cleanup.policy": "delete"}}))
 		}, []string{"set cleanup.policy=compact"}},
 		"a recreated input": {func(s *site, admin *kadm.Client) {
 			_, err := admin.DeleteTopic(s.ctx, s.name("words"))

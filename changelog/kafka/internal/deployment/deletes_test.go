@@ -36,7 +36,7 @@ func TestDeleteThatWasCompactedAwayWhileTheAppWasStopped(t *testing.T) {
 	if s.Fake == nil {
 		eager["min.cleanable.dirty.ratio"] = "0.0001"
 	}
-	s.ok(log.CreateTopic(s.ctx, topic, changelog.TopicConfig{Config: eager}))
+	s.ok(log.CreateTopic(s.ctx, topic, changelog.TopicConfig{Settings: eager}))
 	write := func(key string, tombstone bool) {
 		s.ok(log.Append(s.ctx, changelog.Record{Topic: topic, Key: []byte(key), Tombstone: tombstone, Time: time.Now()}))
 	}

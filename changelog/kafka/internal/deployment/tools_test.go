@@ -98,7 +98,7 @@ func TestKafkaReadsEmbeddedSegments(t *testing.T) {
 	defer log.Close()
 	want := map[string]int{}
 	for _, codec := range []string{"uncompressed", "gzip", "snappy", "lz4", "zstd"} {
-		s.ok(log.CreateTopic(s.ctx, codec, changelog.TopicConfig{Config: map[string]string{"cleanup.policy": "compact", "compression.type": codec}}))
+		s.ok(log.CreateTopic(s.ctx, codec, changelog.TopicConfig{Settings: map[string]string{"cleanup.policy": "compact", "compression.type": codec}}))
 		put := func(round, keys int) {
 			var records []changelog.Record
 			for i := range keys {

@@ -30,11 +30,8 @@ type Driver struct {
 
 // Open returns the log behind a console's URL. Reads end with ctx.
 func Open(ctx context.Context, base *url.URL, token string, options ...changelog.Option) (*changelog.Log, error) {
-	var o core.Options
-	for _, option := range options {
-		option(&o)
-	}
-	if err := o.Fill(); err != nil {
+	o, err := core.Configure(core.Options{}, options)
+	if err != nil {
 		return nil, err
 	}
 	return (*changelog.Log)(core.New(&Driver{&wire.Client{Base: base.String(), Token: token, HTTP: wire.NewHTTP()}, ctx}, o)), nil
