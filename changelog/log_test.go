@@ -70,7 +70,7 @@ func keyed(key string) changelog.Record { return changelog.Record{Topic: "t", Ke
 
 func TestRecordsComeBackAsTheyWent(t *testing.T) {
 	f := newFixture(t, changelog.TopicConfig{})
-	at := time.UnixMilli(-5)
+	at := time.UnixMilli(-5).UTC()
 	in := []changelog.Record{
 		{Topic: "t", Time: at},
 		{Topic: "t", Time: at, Key: []byte{}, Tombstone: true},
