@@ -32,7 +32,7 @@ func (s site) writeTopics() {
 	s.append(traced, record("plain", "bob", "two", 2), record("plain", "dee", "three", 3))
 
 	// The first tombstone is dropped, and the second is held back by a cursor.
-	s.create("compacted", changelog.TopicConfig{Policy: changelog.Compact, Config: map[string]string{"delete.retention.ms": "0"}})
+	s.create("compacted", changelog.TopicConfig{Policy: changelog.Compact, Settings: map[string]string{"delete.retention.ms": "0"}})
 	s.append(record("compacted", "a", "old", 1), record("compacted", "b", "old", 2), record("compacted", "c", "old", 3))
 	s.append(record("compacted", "a", "new", 4), record("compacted", "b", "", 5), record("compacted", "d", "new", 6), record("compacted", "c", "", 7))
 	ok(s.T, s.log.Commit(s.ctx, nil, changelog.Cursor{Name: "holder", Topic: "compacted", Offset: 5, Data: []byte("note")}))
