@@ -66,7 +66,7 @@ func (a *App) CatchUp(ctx context.Context) error { return a.engine().CatchUp(ctx
 func (a *App) Wait(ctx context.Context) error { return a.engine().Wait(ctx) }
 
 // Close commits, hands the work over to other instances, and returns why the app
-// failed if it did. Closing the log closes its apps.
+// failed if it did. It is safe twice, and the log's Close calls it.
 func (a *App) Close() error { return a.engine().Close() }
 
 // View returns the committed rows of a table. Its reads wait for a restore. They

@@ -25,6 +25,9 @@ func (m Maybe[V]) Or(fallback V) V {
 // that has none. A change of the table emits nothing. A [Versioned] table is read
 // as of the record's time: see also [JoinGrace].
 //
+// Inputs are taken oldest first, so a record may not meet a row whose time is
+// later than its own. To join old events, give the table's records older times.
+//
 // A stream that is partitioned otherwise than the table goes through a
 // repartition topic, named after the table unless [Name] is given.
 func (s Stream[K, V]) JoinTable[T, R any](t Table[K, T], f func(V, T) R, opts ...Option) Stream[K, R] {

@@ -191,7 +191,8 @@ func (c *Copier) Wait(ctx context.Context) error {
 }
 
 // Close stops the copier, and returns why it failed if it did. The slot stays,
-// so that the next start goes on from here. Closing the log closes its copiers.
+// so that the next start goes on from here. It is safe twice, and the log's
+// Close calls it.
 func (c *Copier) Close() error { return c.copier.close() }
 
 func (c *copier) close() error {

@@ -194,6 +194,8 @@ func TestAnExistingPublicationsColumnsAndFilterAreHonoured(t *testing.T) {
 	r.start("a")
 	r.Exec("INSERT INTO a VALUES (0, 0), (3, 3)")
 	r.expectRows("a", `{"id":2}`, `{"id":3}`)
+	_, err := r.copier.View(r.ctx, "a", cdc.KeyColumn[int64]("ID"), cdc.Rows[map[string]any]())
+	r.expectError(err, "name the table's one key column")
 	r.equal()
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/schema"
+	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/table"
@@ -106,7 +107,8 @@ func (c *Copier) CatchUp(ctx context.Context, stages ...Stage) error {
 // View returns the rows of a table's copy. It shows each transaction of the
 // source whole or not at all, and works while the copier runs.
 //
-// It waits for the snapshot, and then for the rows to be in the local store.
+// It waits for the snapshot, and then for the rows to be in the local store. It
+// refuses keys that cannot read the first row's, since Get would find nothing.
 func (c *Copier) View[K, V any](ctx context.Context, name string, keys serde.Serde[K], values serde.Serde[V]) (*table.View[K, V], error) {
 	if err := errors.Join(schema.Check(keys), schema.Check(values)); err != nil {
 		return nil, err
@@ -114,6 +116,14 @@ func (c *Copier) View[K, V any](ctx context.Context, name string, keys serde.Ser
 	source, err := c.source(ctx, name)
 	if err != nil {
 		return nil, err
+	}
+	for row, err := range source.Scan(ctx, store.Range{}) {
+		if err == nil { // a failure to read is for the view's reads to report
+			if _, err := keys.Decode(row.Key); err != nil {
+				return nil, source.Wrap(err)
+			}
+		}
+		break
 	}
 	return (*table.View[K, V])(view.NewTyped(source, keys, values)), nil
 }

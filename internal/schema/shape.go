@@ -143,7 +143,11 @@ func (w *walker) shape(t reflect.Type, path string) *Shape {
 		s.Kind = Any
 	default:
 		s.Kind = Custom
-		w.refuse("%s is a %s, which cannot be read back: use a concrete type that holds data, or tag the field `json:\"-\"`", path, t)
+		what := "a " + t.String()
+		if kind == reflect.Interface {
+			what = "an interface with methods"
+		}
+		w.refuse("%s is %s, which cannot be read back: use a concrete type that holds data, or tag the field `json:\"-\"`", path, what)
 	}
 	return s
 }

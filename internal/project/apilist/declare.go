@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"go/types"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -42,8 +43,12 @@ func (p *printer) qualify(other *types.Package) string {
 
 func (p *printer) show(t types.Type) string { return types.TypeString(t, p.qualify) }
 
+// madeUp matches the name that the compiler gives a result, in a function that
+// returns from within a range over a function.
+var madeUp = regexp.MustCompile(`#rv\d+ `)
+
 func (p *printer) signature(f *types.Func) string {
-	return f.Name() + strings.TrimPrefix(p.show(f.Type()), "func")
+	return f.Name() + madeUp.ReplaceAllString(strings.TrimPrefix(p.show(f.Type()), "func"), "")
 }
 
 func (p *printer) declare(object types.Object) {
@@ -98,7 +103,7 @@ func unnamable(t types.Type) bool {
 	if pointer, ok := t.(*types.Pointer); ok {
 		t = pointer.Elem()
 	}
-	named, ok := t.(*types.Named)
+	named, ok := types.Unalias(t).(*types.Named)
 	return ok && named.Obj().Pkg() != nil && (!named.Obj().Exported() || internal(named.Obj().Pkg().Path()))
 }
 
