@@ -75,7 +75,8 @@ func TestTypesThatWouldLoseDataAreRefused(t *testing.T) {
 	}{
 		{serde.MsgPack[hidden](), "hidden.n is unexported"},
 		{serde.MsgPack[mixed](), "mixed.Inner[].n is unexported"},
-		{serde.MsgPack[struct{ Err error }](), "Err is an interface with methods"},
+		{serde.MsgPack[struct{ Err error }](), "Err is a error"},
+		{serde.JSON[struct{ Err error }](), "Err is an interface with methods"},
 		{serde.JSON[mixed](), "mixed.Inner[] has no field"},
 		{serde.JSON[struct{ F func() }](), "F is a func()"},
 		{serde.Ordered[struct{ Tags map[string]int }](), "Tags is a map[string]int"},
