@@ -172,10 +172,34 @@ func (p *printer) methods(named *types.Named) {
 		if !f.Exported() || len(m.Index()) > 1 && s.Field(m.Index()[0]).Exported() {
 			continue
 		}
-		receiver := p.show(self)
+		receiver := self
 		if ofValue.Lookup(f.Pkg(), f.Name()) == nil {
-			receiver = "*" + receiver
+			receiver = types.NewPointer(self)
 		}
-		fmt.Fprintf(p, "func (%s) %s\n", receiver, p.signature(f))
+		if f.Signature().TypeParams().Len() > 0 {
+			p.genericMethod(named, receiver, f)
+		} else {
+			fmt.Fprintf(p, "func (%s) %s\n", p.show(receiver), p.signature(f))
+		}
 	}
+}
+
+// genericMethod writes a method as the function TYPE_METHOD. Given a method that
+// returns its own type with new arguments, as Stream.Map does, apidiff compares
+// the methods of that instance in turn, and never ends.
+func (p *printer) genericMethod(named *types.Named, receiver types.Type, f *types.Func) {
+	s := f.Signature()
+	var typeParams []string
+	for _, list := range []*types.TypeParamList{named.TypeParams(), s.TypeParams()} {
+		for param := range list.TypeParams() {
+			typeParams = append(typeParams, p.show(param)+" "+p.show(param.Constraint()))
+		}
+	}
+	name := "_"
+	if s.Params().Len() > 0 && s.Params().At(0).Name() == "" {
+		name = ""
+	}
+	params := slices.AppendSeq([]*types.Var{types.NewParam(0, p.pkg, name, receiver)}, s.Params().Variables())
+	plain := types.NewSignatureType(nil, nil, nil, types.NewTuple(params...), s.Results(), s.Variadic())
+	fmt.Fprintf(p, "func %s_%s[%s]%s\n", named.Obj().Name(), f.Name(), strings.Join(typeParams, ", "), strings.TrimPrefix(p.show(plain), "func"))
 }

@@ -16,7 +16,9 @@ var Err error
 
 type config struct{ list []int }
 
-type Option func(*config)
+type alias = config
+
+type Option func(*alias)
 
 type base[T any] struct{ Shared T }
 
@@ -46,7 +48,7 @@ type Box[K comparable] struct {
 	_ func()
 }
 func (*Box[K]) Close() error
-func (Box[K]) Map[V any](f func(K) V) []V
+func Box_Map[K comparable, V any](_ Box[K], f func(K) V) []V
 var Err error
 const Limit = 3
 func New[K comparable](options ...Option) *Box[K]

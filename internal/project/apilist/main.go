@@ -1,5 +1,6 @@
 // Apilist prints what the module's public packages export, as Go declarations
-// with no bodies. Each package follows a line "-- FOLDER --".
+// with no bodies. Each package follows a line "-- FOLDER --", and a generic
+// method is listed as the function TYPE_METHOD.
 //
 // scripts/api keeps this list as its baseline. The compiler's export data would
 // serve too, but it is binary, and holds every internal type that can be reached.
