@@ -41,14 +41,17 @@ func (p *printer) qualify(other *types.Package) string {
 	return other.Name()
 }
 
-func (p *printer) show(t types.Type) string { return types.TypeString(t, p.qualify) }
+// The compiler names the results of a function that returns from within a range
+// over a function. That is no part of the API.
+var soleResult, anyResult = regexp.MustCompile(`\(#rv1 ([^#]*)\)$`), regexp.MustCompile(`#rv\d+ `)
 
-// madeUp matches the name that the compiler gives a result, in a function that
-// returns from within a range over a function.
-var madeUp = regexp.MustCompile(`#rv\d+ `)
+func (p *printer) show(t types.Type) string {
+	shown := soleResult.ReplaceAllString(types.TypeString(t, p.qualify), "$1")
+	return anyResult.ReplaceAllString(shown, "")
+}
 
 func (p *printer) signature(f *types.Func) string {
-	return f.Name() + madeUp.ReplaceAllString(strings.TrimPrefix(p.show(f.Type()), "func"), "")
+	return f.Name() + strings.TrimPrefix(p.show(f.Type()), "func")
 }
 
 func (p *printer) declare(object types.Object) {
