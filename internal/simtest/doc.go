@@ -8,7 +8,7 @@
 // testing/synctest bubble, so waiting is free, and a hang or a leaked goroutine
 // fails the seed.
 //
-//	WEIR_QUICK=1 go test ./internal/simtest                   # a few fixed seeds
+//	go test ./internal/simtest                                # a few fixed seeds
 //	WEIR_LONG=1 go test -v -timeout 0 ./internal/simtest      # 100,000 faults
 //	WEIR_SEED=17 go test -count 20 ./internal/simtest         # one seed again
 //

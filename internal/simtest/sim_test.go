@@ -40,8 +40,6 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 			run(seed)
 		}
 		fmt.Printf("seeds %d to %d injected:\n%v", first, seed-1, &injected)
-	case os.Getenv("WEIR_QUICK") == "":
-		t.Skip("set WEIR_QUICK=1 for a few fixed seeds, or WEIR_LONG=1")
 	default:
 		for seed := range uint64(quickSeeds) {
 			run(seed + 1)
