@@ -42,7 +42,11 @@ func standingOf(runs samples, work float64) standing {
 }
 
 func (s standing) String() string {
-	return fmt.Sprintf("%.0f a second (%.0f to %.0f), %.2f CPU s, %.0f MB", s.PerSecond, s.Slowest, s.Fastest, s.CPUSeconds, s.PeakMB)
+	rate := fmt.Sprintf("%.0f a second (%.0f to %.0f)", s.PerSecond, s.Slowest, s.Fastest)
+	if s.CPUSeconds == 0 { // it has no process of its own
+		return rate
+	}
+	return fmt.Sprintf("%s, %.2f CPU s, %.0f MB", rate, s.CPUSeconds, s.PeakMB)
 }
 
 // lead is how many times the peer's rate a side has.

@@ -37,8 +37,12 @@ func relay[K, V any](in *port[K, V], keying *keying[K], kind, name string, value
 	return r
 }
 
-func (r *relayed[K, V]) decode(record *batch.Record) (k K, v V, err error) {
-	if k, err = r.keys.Decode(record.Key); err != nil {
+func (r *relayed[K, V]) decode(record *batch.Record) (K, V, error) {
+	return r.decodeWith(r.keys.Decode, record)
+}
+
+func (r *relayed[K, V]) decodeWith(decodeKey func([]byte) (K, error), record *batch.Record) (k K, v V, err error) {
+	if k, err = decodeKey(record.Key); err != nil {
 		return k, v, fmt.Errorf("decoding the key: %w", err)
 	}
 	if v, err = r.values.Decode(record.Value); err != nil {

@@ -47,9 +47,9 @@ func shuffle[K, V any](sink node, in *port[K, V], name string, to *keying[K], va
 	in.listen(func(t *engine.Task) emit[K, V] { return shuffler(t, sink, to.keys, values, to.place) })
 	from := &relayed[K, V]{out.node, to.keys, values}
 	sink.b.program().Handlers[out.Node] = func(t *engine.Task) engine.Handler {
-		next := out.open(t)
+		next, decodeKey := out.open(t), keyDecoder(to.keys)
 		return engine.Handler{Handle: func(r *batch.Record) error {
-			k, v, err := from.decode(r)
+			k, v, err := from.decodeWith(decodeKey, r)
 			if err != nil {
 				return err
 			}

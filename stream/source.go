@@ -160,7 +160,10 @@ func (n node) read(want plan.Source, keys any, o *options) placing {
 // handle sets the source's code.
 func (s *source[K, V]) handle(build func(*engine.Task, *reader[K, V]) engine.Handler) {
 	s.b.program().Handlers[s.Node] = func(t *engine.Task) engine.Handler {
-		read := &reader[K, V]{source: s, offset: -1, nullKeys: schema.Of(s.keying.keys).Nullable, nullValues: schema.Of(s.values).Nullable}
+		read := &reader[K, V]{
+			source: s, decodeKey: keyDecoder(s.keying.keys), offset: -1,
+			nullKeys: schema.Of(s.keying.keys).Nullable, nullValues: schema.Of(s.values).Nullable,
+		}
 		h := build(t, read)
 		if s.timeOf != nil {
 			h.TimeOf = read.time
@@ -172,6 +175,7 @@ func (s *source[K, V]) handle(build func(*engine.Task, *reader[K, V]) engine.Han
 // A reader decodes a source's records in one task.
 type reader[K, V any] struct {
 	source               *source[K, V]
+	decodeKey            func([]byte) (K, error)
 	nullKeys, nullValues bool
 
 	offset int64 // of the record that key and value are from
@@ -189,7 +193,7 @@ func (d *reader[K, V]) record(r *batch.Record) (err error) {
 	if d.offset = -1; r.Key == nil && !d.nullKeys {
 		return errNullKey
 	}
-	if d.key, err = d.source.keying.keys.Decode(r.Key); err != nil {
+	if d.key, err = d.decodeKey(r.Key); err != nil {
 		return fmt.Errorf("decoding the key: %w", err)
 	}
 	if r.Value == nil && !d.nullValues {
