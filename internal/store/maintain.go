@@ -31,6 +31,7 @@ func (s *Store) maintain() {
 		case <-s.wake:
 		case <-tick:
 			tick, stop = clock.After(s.clock, tombstoneDelay)
+			s.disk.Shed()
 			if s.ownsLog() && slices.ContainsFunc(s.list(), (*Shard).holdsTombstones) {
 				s.flushDue.Store(true)
 			}

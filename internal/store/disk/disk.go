@@ -33,6 +33,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 
 	"github.com/weir/weir/internal/driver"
+	"github.com/weir/weir/internal/store/malloc"
 	"github.com/weir/weir/internal/vfs"
 )
 
@@ -83,6 +84,8 @@ type Disk struct {
 	db   *pebble.DB // nil when closed
 	all  map[*Iterator]struct{}
 	idle []*Iterator
+
+	shedAt int64 // the block cache's misses at the last Shed that did anything
 }
 
 // Open opens the database, or an empty one in place of one that is damaged. It
@@ -154,6 +157,26 @@ func (d *Disk) pebbleOptions() *pebble.Options {
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	o.EnsureDefaults()
 	return o
+}
+
+// metrics returns nil while the database is closed.
+func (d *Disk) metrics() *pebble.Metrics {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.db == nil {
+		return nil
+	}
+	return d.db.Metrics()
+}
+
+// Shed gives back the memory that the block cache has left behind, once a few
+// megabytes have passed through it. It is for one goroutine.
+func (d *Disk) Shed() {
+	const blocks = 1024
+	if m := d.metrics(); m != nil && m.BlockCache.Misses/blocks != d.shedAt/blocks {
+		d.shedAt = m.BlockCache.Misses
+		malloc.Trim()
+	}
 }
 
 // open is called with mu held, or before anything else can run.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	pebblefs "github.com/cockroachdb/pebble/v2/vfs"
@@ -117,12 +116,7 @@ func (d *Disk) Ingest(writers ...*Writer) error {
 // writes to its memtable.
 func (d *Disk) Pace(ctx context.Context) {
 	for behind := true; behind && d.Err() == nil && !d.Damaged(); {
-		var metrics *pebble.Metrics
-		d.mu.Lock()
-		if d.db != nil {
-			metrics = d.db.Metrics()
-		}
-		d.mu.Unlock()
+		metrics := d.metrics()
 		if behind = metrics != nil && metrics.Levels[0].Sublevels > maxSublevels && metrics.Compact.NumInProgress > 0; behind {
 			done := d.gate.hurry()
 			select {
