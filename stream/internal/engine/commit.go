@@ -223,7 +223,7 @@ func (t *Task) relieve() error {
 			c.Trim(c.Bytes())
 		}
 	}
-	if len(t.caches) == 0 || t.cached() <= t.allowance.Limit() {
+	if !t.overdrawn() {
 		return nil
 	}
 	// Only rows that the shards have can go. If those are too few, commit.
@@ -235,6 +235,8 @@ func (t *Task) relieve() error {
 	}
 	return nil
 }
+
+func (t *Task) overdrawn() bool { return len(t.caches) > 0 && t.cached() > t.allowance.Limit() }
 
 func (t *Task) cached() (bytes int64) {
 	for _, c := range t.caches {

@@ -53,7 +53,7 @@ func (t *Task) takeRecords() (more bool, err error) {
 		if err != nil || dry {
 			return false, err
 		}
-		if t.buffered > maxBuffered || t.ctx.Err() != nil || t.Now() >= end {
+		if t.buffered > maxBuffered || t.overdrawn() || t.ctx.Err() != nil || t.Now() >= end {
 			break
 		}
 	}

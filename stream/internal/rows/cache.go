@@ -90,7 +90,7 @@ const (
 
 const (
 	minIndex   = 16
-	entryBytes = 32 + 24 // the entry, and its share of the index
+	entryBytes = 32 + 24 + 24 // the entry, its share of the index, and the room that slices keep to grow
 )
 
 // Find returns the slot of a key. It does not read the shard.

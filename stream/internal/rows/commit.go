@@ -97,8 +97,11 @@ func (c *Cache) reindex() {
 	for size > minIndex && size > 8*len(c.entries) {
 		size /= 2
 	}
-	c.index = shrink(c.index[:size])
-	clear(c.index)
+	if size < len(c.index) {
+		c.index = make([]uint64, size)
+	} else {
+		clear(c.index)
+	}
 	if c.unapplied != nil {
 		c.unapplied.Clear(true)
 		c.unordered = shrink(c.unordered[:0])
@@ -117,7 +120,7 @@ func (c *Cache) reindex() {
 
 // shrink gives back the memory of a slice that is mostly unused.
 func shrink[T any](s []T) []T {
-	if cap(s) > 4*len(s)+4096 {
+	if cap(s) > 3*len(s)+256 {
 		return slices.Clone(s)
 	}
 	return s
