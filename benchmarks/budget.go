@@ -22,7 +22,7 @@ const (
 	largeValue     = 20 // bytes
 	wideTables     = 20
 	widePartitions = 64
-	wideKeys       = 1_000_000
+	wideKeys       = 250_000
 	budgetQueries  = 100_000
 )
 

@@ -71,7 +71,7 @@ func (s site) checkTables() {
 	t := s.readings()
 	s.want("readings", lines(s, t.All(s.ctx), func(r table.Row[place, reading]) string {
 		k, v := r.Key, r.Value
-		return fmt.Sprintln(k.Site, k.Floor, k.Depth, k.Since.Sub(epoch), v.Value, v.Count, v.Valid, v.Raw, v.Tags, v.Limits, v.Taken.Sub(epoch), v.Note)
+		return fmt.Sprintln(k.Site, k.Floor, k.Depth, k.Since.Sub(epoch), v.Value, v.Count, v.Valid, fmt.Sprintf("%d", v.Raw), v.Tags, v.Limits, v.Taken.Sub(epoch), v.Note)
 	}), "home -1 -2.5 1s 11.5 300 true [0 255] [damp] map[low:-40] 4s <nil>\n", "home 3 0 2s 0 0 false [] [] map[] 5s <nil>\n")
 	for key, want := range map[place]string{cellar: "true", attic: "true", shed: "false"} {
 		_, found, err := t.Get(s.ctx, key) // which encodes and places the key anew
