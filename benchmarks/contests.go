@@ -48,10 +48,10 @@ var (
 )
 
 var coreContests = []contest{
-	{name: "sum", size: 5_000_000, inputs: keyedEvents, build: sumByKey,
+	{name: "sum", size: 2_000_000, inputs: keyedEvents, build: sumByKey,
 		model: func(n int, row func(key, value []byte)) { sumsOf(keyedEvents(n)[0], keyAndValue, row) }},
 
-	{name: "rekey", size: 4_000_000, inputs: keyedEvents,
+	{name: "rekey", size: 1_500_000, inputs: keyedEvents,
 		build: func(b *stream.Builder, prefix, _ string) {
 			b.Stream(prefix+eventsTopic, text, number).
 				GroupBy(func(key string, _ int64) string { return key[len(key)-4:] }).Count("result", asInKafka...)
@@ -60,16 +60,16 @@ var coreContests = []contest{
 			sumsOf(keyedEvents(n)[0], func(r *batch.Record) ([]byte, int64) { return r.Key[len(r.Key)-4:], 1 }, row)
 		}},
 
-	{name: "tumbling", size: 3_000_000, inputs: keyedEvents, answer: windowedTable,
+	{name: "tumbling", size: 1_000_000, inputs: keyedEvents, answer: windowedTable,
 		build: func(b *stream.Builder, prefix, _ string) {
 			b.Stream(prefix+eventsTopic, text, number).GroupByKey().
-				Window(stream.Tumbling(10*time.Second).Retention(time.Hour)).Count("result", asInKafka...)
+				Window(stream.Tumbling(5*time.Second).Retention(time.Hour)).Count("result", asInKafka...)
 		},
 		model: func(n int, row func(key, value []byte)) {
-			sumsOf(keyedEvents(n)[0], func(r *batch.Record) ([]byte, int64) { return appendNumber(r.Key, r.Time/10_000), 1 }, row)
+			sumsOf(keyedEvents(n)[0], func(r *batch.Record) ([]byte, int64) { return appendNumber(r.Key, r.Time/5000), 1 }, row)
 		}},
 
-	{name: "join", size: 3_000_000, answer: outputRecords,
+	{name: "join", size: 2_000_000, answer: outputRecords,
 		inputs: func(n int) []input { return append(keyedEvents(n), numberedRows(contestEvents(n).keys)) },
 		build: func(b *stream.Builder, prefix, out string) {
 			b.Stream(prefix+eventsTopic, text, number).JoinTable(b.Table(prefix+"rows", text, number, asInKafka...), add).To(out, text, number)
@@ -82,7 +82,7 @@ var coreContests = []contest{
 		}},
 
 	// Each left row is written twice, with another foreign key the second time.
-	{name: "foreign-key", size: 400_000,
+	{name: "foreign-key", size: 200_000,
 		inputs: func(n int) []input {
 			return []input{{eventsTopic, n, func(i int, r *batch.Record) {
 				r.Key, r.Value, r.Time = appendEventKey(r.Key[:0], i%max(1, n/2)), appendNumber(r.Value[:0], foreignKeyAt(i)), eventsStart+int64(i/100)
@@ -101,10 +101,10 @@ var coreContests = []contest{
 
 // A size counts all events, of which a query reads only its own topics.
 var nexmarkContests = []contest{
-	{name: "q3", size: 20_000_000, inputs: personsAndAuctions, build: nexmark.LocalItems, model: nexmark.LocalItemsOf},
-	{name: "q5", size: 1_500_000, inputs: bids, build: nexmark.HotItems, model: nexmark.HotItemsOf},
-	{name: "q7", size: 3_000_000, inputs: bids, build: nexmark.HighestBids, model: nexmark.HighestBidsOf},
-	{name: "q8", size: 10_000_000, inputs: personsAndAuctions, build: nexmark.NewSellers, model: nexmark.NewSellersOf, answer: outputRows},
+	{name: "q3", size: 8_000_000, inputs: personsAndAuctions, build: nexmark.LocalItems, model: nexmark.LocalItemsOf},
+	{name: "q5", size: 600_000, inputs: bids, build: nexmark.HotItems, model: nexmark.HotItemsOf},
+	{name: "q7", size: 2_000_000, inputs: bids, build: nexmark.HighestBids, model: nexmark.HighestBidsOf},
+	{name: "q8", size: 4_000_000, inputs: personsAndAuctions, build: nexmark.NewSellers, model: nexmark.NewSellersOf, answer: outputRows},
 }
 
 var zipfContest = contest{name: "zipf", size: 3_000_000, memory: zipfMemory, inputs: zipfEvents, build: sumByKey,

@@ -80,13 +80,13 @@ func runLargeState(ctx context.Context, e env) ([]result, error) {
 	return results, err
 }
 
-var allContests = slices.Concat(coreContests, nexmarkContests, []contest{zipfContest})
+var allContests = slices.Concat(coreContests, nexmarkContests)
 
-// runTenfold runs each contest on the embedded log, at a third of its size and at ten times that.
+// runTenfold runs each contest on the embedded log, at its size and at ten times that.
 func runTenfold(ctx context.Context, e env) (results []result, err error) {
 	contests, err := e.chosen(allContests)
 	for _, c := range contests {
-		size := e.scaled(c.size / 3)
+		size := e.scaled(c.size)
 		small, smallErr := c.at(e, size).embedded(ctx)
 		large, largeErr := c.at(e, 10*size).embedded(ctx)
 		if err := errors.Join(smallErr, largeErr); err != nil {

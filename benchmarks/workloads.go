@@ -9,7 +9,7 @@ var workloads = []workload{
 	{"peer-restore", "a cold restore of 5 M rows on Kafka, beside Kafka Streams", withBroker(runPeerRestore), peerRestoreSteps},
 	{"peer-compact", "compacting 2 GiB with 1 M and 10 M keys, beside Kafka's cleaner", withBroker(runPeerCompact), peerCompactSteps},
 	{"latency", "from append to committed result at 1,000 events a second, beside Kafka Streams", withBroker(runLatency), nil},
-	{"tenfold", "each of those topologies with ten times the input", runTenfold, contestSteps(allContests...)},
+	{"tenfold", "the five topologies and the four queries with ten times the input", runTenfold, contestSteps(allContests...)},
 	{"sum", "a durable keyed sum, beside plain Go maps", runSum, sumSteps},
 	{"metrics", "the durable sum with metrics collected, beside it with none", runMetrics, metricsSteps},
 	{"join", "a stream-table join, beside the durable sum", runJoin, joinSteps},

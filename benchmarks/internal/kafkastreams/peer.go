@@ -21,7 +21,7 @@ import (
 //go:embed pom.xml src
 var project embed.FS
 
-// jvmOptions were the fastest of those tried. WEIR_PEER_JVM replaces them.
+// jvmOptions choose the collector with the most throughput. WEIR_PEER_JVM replaces them.
 const jvmOptions = "-Xmx768m -XX:+UseParallelGC"
 
 // Missing returns an error that names a program which the peer needs and this

@@ -29,7 +29,7 @@ final class Topologies {
           .count(table("result", TEXT, NUMBER));
       case "tumbling" -> b.stream(events, input)
           .groupByKey()
-          .windowedBy(TimeWindows.ofSizeWithNoGrace(Duration.ofSeconds(10)))
+          .windowedBy(TimeWindows.ofSizeWithNoGrace(Duration.ofSeconds(5)))
           .count(windows("result", TEXT, NUMBER).withRetention(Duration.ofHours(1)));
       case "join" -> b.stream(events, input)
           .join(b.table(rows, input), Long::sum)
