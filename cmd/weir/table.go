@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 
@@ -103,7 +104,16 @@ func tableGetCommand(c *cli) *cobra.Command {
 		if err != nil {
 			return usagef("the key: %w", err)
 		}
-		value, err := while(c, "Reading "+topic.Name, func() ([]byte, error) { return lastValue(ctx, log, topic, key) })
+		value, err := while(c, "Reading "+topic.Name, func() (value []byte, err error) {
+			_, remote := consoleOf(log) // where a miss should not fetch the whole topic
+			if value, err = lastValue(ctx, log, topic, key); value != nil || err != nil || *mark != "" || remote {
+				return value, err
+			}
+			if key, err = storedSpelling(ctx, log, topic, key); key == nil {
+				return nil, err
+			}
+			return lastValue(ctx, log, topic, key)
+		})
 		if err != nil {
 			return err
 		}
@@ -114,6 +124,36 @@ func tableGetCommand(c *cli) *cobra.Command {
 		return err
 	})
 	return cmd
+}
+
+// storedSpelling returns a key of the topic that is the same JSON object as key,
+// but compact or with its members in another order, or nil.
+func storedSpelling(ctx context.Context, log *changelog.Log, topic driver.Topic, key []byte) (stored []byte, err error) {
+	sorted := func(key []byte) []byte {
+		out, err := jsontext.AppendFormat(nil, key, jsontext.ReorderRawObjects(true))
+		if err != nil || out[0] != '{' {
+			return nil
+		}
+		return out
+	}
+	want := sorted(key)
+	for p := 0; p < topic.Partitions && want != nil; p++ {
+		_, err := driver.ReadToEnd(ctx, driverOf(log), driver.Partition{Topic: topic.Name, Index: p}, driver.Position{Offset: driver.Oldest}, true,
+			func(polled []batch.Record) error {
+				for _, r := range polled {
+					if r.Value != nil && len(r.Key) == len(want) && bytes.Equal(sorted(r.Key), want) {
+						stored = bytes.Clone(r.Key)
+					}
+				}
+				return nil
+			})
+		if errors.Is(err, changelog.ErrMissedDeletes) {
+			p-- // as in lastValues
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return stored, nil
 }
 
 // lastValues returns the last value, nil for a tombstone, of each of the keys
