@@ -26,9 +26,9 @@ func ExampleKeyOf() {
 }
 
 func ExampleKeys() {
-	key, err := cdc.Keys().Append(nil, `{ "id": 7 }`)
+	key, err := cdc.Keys("order_id", "line").Append(nil, cdc.KeyOf("line", "a").And("order_id", 7))
 	fmt.Println(string(key), err)
-	// Output: {"id":7} <nil>
+	// Output: {"order_id":7,"line":"a"} <nil>
 }
 
 func ExampleKeyColumn() {

@@ -49,7 +49,7 @@ func TestWhatDoesNotFitIsAnError(t *testing.T) {
 	if id, err := cdc.KeyColumn[int]("id").Decode([]byte(`{"id":1,"line":2}`)); err == nil {
 		t.Errorf("a composite key was read as %d", id)
 	}
-	if _, err := cdc.Keys().Append(nil, cdc.KeyOf("id", func() {})); err == nil {
+	if _, err := cdc.Keys("id").Append(nil, cdc.KeyOf("id", func() {})); err == nil {
 		t.Error("a function was taken as a key")
 	}
 	if cents, ok := cdc.Decimal("1.005").Units(2); ok {

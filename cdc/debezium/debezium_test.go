@@ -68,8 +68,8 @@ type topology struct {
 
 func start(t *testing.T, config debezium.Config, opts ...streamtest.Option) topology {
 	b := stream.NewBuilder("app")
-	rows := debezium.Table(b, "events", cdc.Keys(), cdc.Rows[json.RawMessage](), config)
-	rows.To("changes", cdc.Keys(), cdc.Rows[json.RawMessage]())
+	rows := debezium.Table(b, "events", cdc.Keys("id"), cdc.Rows[json.RawMessage](), config)
+	rows.To("changes", cdc.Keys("id"), cdc.Rows[json.RawMessage]())
 	d := streamtest.New(t, b, opts...)
 	return topology{d, d.Input("events", serde.Nullable(serde.String()), serde.String()), rows}
 }
@@ -102,7 +102,7 @@ func write(t *testing.T, log *changelog.Log, config debezium.Config, messages []
 	}
 	check(t, w.Commit(t.Context()))
 	check(t, w.Close())
-	copied, failure := table.Follow(t.Context(), log, "copy", cdc.Keys(), serde.String(), table.NoCursor())
+	copied, failure := table.Follow(t.Context(), log, "copy", cdc.Keys("id"), serde.String(), table.NoCursor())
 	check(t, failure)
 	defer copied.Close()
 	var rows []string
@@ -124,7 +124,7 @@ func TestAReplayedTailChangesNothing(t *testing.T) {
 	p, log := start(t, debezium.Config{}), openLog(t)
 	p.in.Send(history...)
 	p.RestartCold()
-	changes := p.Output("changes", cdc.Keys(), cdc.Rows[json.RawMessage]())
+	changes := p.Output("changes", cdc.Keys("id"), cdc.Rows[json.RawMessage]())
 	changes.Read()
 	for from := range history {
 		if history[from].Tombstone {

@@ -214,14 +214,14 @@ func (c *copier) failure() error {
 // Slot returns the name of the replication slot.
 func (c *Copier) Slot() string { return c.copier.Slot }
 
-func (c *copier) table(table string) (*copies.Table, error) {
+func (c *copier) indexOf(table string) (int, error) {
 	name, err := catalog.ParseName(table)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	i := slices.Index(c.tables, name)
 	if i < 0 {
-		return nil, fmt.Errorf("table %s is not among those copied, %v", name, c.tables)
+		return 0, fmt.Errorf("table %s is not among those copied, %v", name, c.tables)
 	}
-	return c.writer.Table(i), nil
+	return i, nil
 }

@@ -163,6 +163,10 @@ func TestAddingATableAdvancingAndRemoving(t *testing.T) {
 	r.expectSnapshots()
 
 	r.stop()
+	_, err = postgres.Remove(r.ctx, r.log, postgres.Config{DSN: r.DSN})
+	r.expectError(err, r.Name, "name the one to remove")
+	_, err = postgres.Verify(r.ctx, r.log, postgres.Config{DSN: r.DSN}, nil)
+	r.expectError(err, r.Name, "name one of its slots")
 	removed, err := postgres.Remove(r.ctx, r.log, r.config)
 	left := r.Query("SELECT pubname FROM pg_publication UNION ALL SELECT slot_name FROM pg_replication_slots WHERE database = $1", r.Name)
 	if err != nil || removed != (postgres.Removed{Slot: r.Name, Publication: r.Name}) || len(left) > 0 {
@@ -199,12 +203,36 @@ func TestAnExistingPublicationsColumnsAndFilterAreHonoured(t *testing.T) {
 	r.equal()
 }
 
+func TestAViewFindsACompositeKeyOrRefusesIt(t *testing.T) {
+	r := newRig(t, "CREATE TABLE lines (line int, id int, n int, PRIMARY KEY (id, line))")
+	r.start("lines")
+	rows := cdc.Rows[struct{ N int }]()
+	_, err := r.copier.View(r.ctx, "lines", cdc.Keys("line", "id"), rows) // with no row to go by
+	r.expectError(err, `is ["id" "line"]`)
+	view, err := r.copier.View(r.ctx, "lines", cdc.Keys("id", "line"), rows)
+	r.must(err)
+	r.Exec("INSERT INTO lines VALUES (2, 7, 5)")
+	r.must(r.copier.CatchUp(r.ctx))
+	if row, ok, err := view.Get(r.ctx, cdc.KeyOf("line", 2).And("id", 7)); row.N != 5 || !ok || err != nil {
+		t.Error(row, ok, err)
+	}
+}
+
+func TestRowsLoadedWhileUnloggedAreNotMissed(t *testing.T) {
+	r := newRig(t, two+"CREATE PUBLICATION every FOR ALL TABLES")
+	r.config.Publication = "every"
+	r.start("a")
+	r.Exec("ALTER TABLE a SET UNLOGGED; INSERT INTO a VALUES (3, 3); ALTER TABLE a SET LOGGED")
+	r.equal()
+	r.expectWarning("unlogged")
+}
+
 // transfers checks that a view's sum never shows part of a transaction.
 func transfers(r *rig, enough func() bool) {
 	type account struct{ N int64 }
 	r.start("a")
 	r.expectSnapshots("public.a")
-	view, err := r.copier.View(r.ctx, "a", cdc.Keys(), cdc.Rows[account]())
+	view, err := r.copier.View(r.ctx, "a", cdc.Keys("id"), cdc.Rows[account]())
 	r.must(err)
 	for round := 0; round < 20 || !enough(); round++ {
 		r.Exec("UPDATE a SET n = n - 1 WHERE id = 1; UPDATE a SET id = id + 1, n = n + 1 WHERE id > 1")

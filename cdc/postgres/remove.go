@@ -41,10 +41,16 @@ func Remove(ctx context.Context, log *changelog.Log, config Config) (removed Rem
 		return removed, err
 	}
 	defer hangUp(conn)
-	if dropped, err := j.removeSlot(ctx, conn); err != nil {
+	known, _ := j.readState(ctx) // cursors that cannot be read are deleted too
+	switch dropped, err := j.removeSlot(ctx, conn); {
+	case err != nil:
 		return removed, err
-	} else if dropped {
+	case dropped:
 		removed.Slot = j.Slot
+	case known.place != nil:
+		j.log.Logger().Warn("this server has no such slot: if the copies came from another, remove it there", "slot", j.Slot)
+	case config.Slot == "" && len(known.others) > 0:
+		return removed, fmt.Errorf("this log copies through the slots %q, and not the default: name the one to remove", known.otherSlots())
 	}
 	p, err := j.readPublication(ctx, conn)
 	if err != nil {

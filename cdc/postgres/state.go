@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json/v2"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/weir/weir/cdc/internal/catalog"
@@ -38,6 +40,9 @@ type state struct {
 	copies map[string]copyState // by topic
 	others map[string]string    // the slots that other topics are copied through
 }
+
+// otherSlots returns the other slots that the log copies through.
+func (s state) otherSlots() []string { return slices.Compact(slices.Sorted(maps.Values(s.others))) }
 
 func (j *job) cursorName() string { return cursorPrefix + j.Slot }
 

@@ -166,7 +166,7 @@ func (f *follower) announce() {
 	f.failures = 0
 	clear(f.doubts)
 	f.lag.enter(status.Running)
-	f.update(func(s *standing) { s.position = f.position })
+	f.update(func(s *standing) { s.position, s.tables = f.position, f.tables })
 }
 
 // ping keeps the server from giving up while the follower is busy, with a large

@@ -63,7 +63,9 @@ func Verify(ctx context.Context, log *changelog.Log, config Config, visit func(D
 			j.tables = append(j.tables, state.copies[topic].Name)
 		}
 	}
-	if len(j.tables) == 0 {
+	if len(j.tables) == 0 && len(state.others) > 0 {
+		return nil, fmt.Errorf("the log has no copies through the slot %q: name one of its slots, %q", j.Slot, state.otherSlots())
+	} else if len(j.tables) == 0 {
 		return nil, fmt.Errorf("the log has no copies through the slot %q: name the tables, or their slot", j.Slot)
 	}
 	if !j.borrowed && state.place != nil {

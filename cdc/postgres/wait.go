@@ -3,7 +3,10 @@ package postgres
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/weir/weir/cdc/internal/catalog"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/internal/schema"
 	"github.com/weir/weir/internal/store"
@@ -14,7 +17,8 @@ import (
 
 // A standing is what callers wait on.
 type standing struct {
-	position LSN // of all the copies; zero until each has its snapshot
+	position LSN              // of all the copies; zero until each has its snapshot
+	tables   []*catalog.Table // as of position
 	// Each CatchUp is a request. To answer it, the watcher finds where the WAL
 	// ends, which is target, and then that no DDL has left a copy stale.
 	asked, answered int64
@@ -108,12 +112,12 @@ func (c *Copier) CatchUp(ctx context.Context, stages ...Stage) error {
 // source whole or not at all, and works while the copier runs.
 //
 // It waits for the snapshot, and then for the rows to be in the local store. It
-// refuses keys that cannot read the first row's, since Get would find nothing.
+// refuses keys that do not suit the table's, since Get would find nothing.
 func (c *Copier) View[K, V any](ctx context.Context, name string, keys serde.Serde[K], values serde.Serde[V]) (*table.View[K, V], error) {
 	if err := errors.Join(schema.Check(keys), schema.Check(values)); err != nil {
 		return nil, err
 	}
-	source, err := c.source(ctx, name)
+	source, err := c.source(ctx, name, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -128,13 +132,20 @@ func (c *Copier) View[K, V any](ctx context.Context, name string, keys serde.Ser
 	return (*table.View[K, V])(view.NewTyped(source, keys, values)), nil
 }
 
-func (c *Copier) source(ctx context.Context, name string) (*view.Source, error) {
-	t, err := c.copier.table(name)
+// source returns a table's rows, for a reader with that serde of keys.
+func (c *Copier) source(ctx context.Context, table string, keys any) (*view.Source, error) {
+	i, err := c.copier.indexOf(table)
 	if err == nil {
 		err = c.WaitFor(ctx, 0)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return t.Source(ctx)
+	s, _ := c.copier.current()
+	root := s.tables[i].Root()
+	if k, ok := keys.(interface{ KeyColumns() []string }); ok && !slices.Equal(k.KeyColumns(), root.Key) {
+		return nil, fmt.Errorf("the key of table %s is %q, not %q: name the table's one key column to cdc.KeyColumn, or all in order to cdc.Keys",
+			root.Name, root.Key, k.KeyColumns())
+	}
+	return c.copier.writer.Table(i).Source(ctx)
 }

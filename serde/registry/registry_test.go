@@ -98,7 +98,7 @@ func TestDebeziumInAvroOutlastsAnOutage(t *testing.T) {
 		"after": map[string]any{"id": 1, "price": []byte{0xff, 0x6a}, "day": 19724, "ratios": []float32{0.1}}})
 
 	b := stream.NewBuilder("app")
-	rows := debezium.Table(b, "events", cdc.Keys(), serde.String(), debezium.Config{ToJSON: registry.ConnectAvro(client)})
+	rows := debezium.Table(b, "events", cdc.Keys("id"), serde.String(), debezium.Config{ToJSON: registry.ConnectAvro(client)})
 	d := streamtest.New(t, b, streamtest.AppOptions(stream.SkipBadRecords()))
 	in := d.Input("events", serde.Bytes(), serde.Bytes())
 	outage.Store(3)

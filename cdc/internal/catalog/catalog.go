@@ -75,6 +75,7 @@ type Type struct {
 type Published struct {
 	Columns []string // nil before PostgreSQL 15, which sends all
 	Filter  string
+	Named   bool   // whether by name, and not among all tables or those of a schema
 	Version string // changes when the publication is altered, or the table is added again
 }
 

@@ -90,6 +90,9 @@ func (t *Table) Since(old Print) string {
 	case now.File != old.File && now.Versions != old.Versions:
 		// A new file alone is VACUUM FULL, CLUSTER, or TRUNCATE, which is sent.
 		return "a column was altered, and its rows were rewritten"
+	case now.File != old.File && t.Published != nil && !t.Published.Named:
+		// Only a table that a publication names is kept from SET UNLOGGED.
+		return "it was truncated or rewritten, and its publication lets it be unlogged for a while"
 	case setOf(t.labels(), old.Labels.Last) != old.Labels:
 		return "a value of an enum was renamed"
 	case setOf(t.partitions(), old.Partitions.Last) != old.Partitions:

@@ -63,8 +63,10 @@ SELECT json_build_object(
 	'published', (SELECT json_build_object(
 		'columns', to_jsonb(t) -> 'attnames',
 		'filter', to_jsonb(t) -> 'rowfilter',
-		'version', concat(p.oid, ' ', p.xmin, ' ', (SELECT r.oid FROM pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = root.oid)))
+		'named', r.oid IS NOT NULL,
+		'version', concat(p.oid, ' ', p.xmin, ' ', r.oid))
 		FROM pg_publication p JOIN pg_publication_tables t USING (pubname)
+		LEFT JOIN pg_publication_rel r ON r.prpubid = p.oid AND r.prrelid = root.oid
 		WHERE p.pubname = $3 AND t.schemaname = $1 AND t.tablename = $2 LIMIT 1),
 	'ancestors', (SELECT json_agg(relid::oid::int8) FROM pg_partition_ancestors(root.oid) WHERE relid <> root.oid)
 ) FROM root
