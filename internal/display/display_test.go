@@ -30,6 +30,13 @@ func with[T any](s serde.Serde[T], v T) stored {
 	return stored{schema.Of(s), data}
 }
 
+// held returns a list of bytes, which are known to be in a format.
+func held(s stored) stored {
+	list := with(serde.MsgPack[[][]byte](), [][]byte{s.data})
+	list.format.Shape.Elem.Holds = &s.format
+	return list
+}
+
 type (
 	node struct {
 		At    time.Time
@@ -63,6 +70,11 @@ var (
 		`"wA==" base64`:           with(serde.MsgPack[*int](), nil),
 		`"xAEB" base64`:           with(serde.MsgPack[any](), any([]byte{1})),
 		`"new"`:                   with(versions, "new"),
+		`[{"a":1}]`:               held(with(serde.MsgPack[map[string]int](), map[string]int{"a": 1})),
+		`[-7]`:                    held(with(serde.Int64(), -7)),
+		`["eA=="]`:                held(with(serde.String(), "x")),
+		`["BQ=="]`:                held(stored{schema.Of(versions), []byte{5}}),
+		`["/w=="]`:                held(raw("\xff")),
 		`5 v1`:                    {schema.Of(versions), []byte{5}},
 		`{"At":"0001-01-01T00:00:00Z","Blob":"AQ==","Ratio":0.1,"ByID":{"-1":"a"},"Loose":[1,2.0,{"k":null}],` +
 			`"Next":{"At":"2024-01-02T12:00:00+01:00","Blob":null,"Ratio":"+Inf","ByID":null,"Loose":null,"Next":null}}`: with(serde.MsgPack[node](), node{

@@ -89,6 +89,12 @@ func (m *msgpackShower) value(dst []byte, s *schema.Shape, depth int) (_ []byte,
 	case t.Kind == msgpack.String && is(schema.String, schema.Text, schema.Any):
 		return jsontext.AppendQuote(dst, t.Data)
 	case t.Kind == msgpack.Bytes && is(schema.Bytes, schema.Binary):
+		if s.Holds != nil {
+			// A string always stands for the bytes themselves.
+			if out, mark := Value(dst, *s.Holds, t.Data); mark == Plain && out[len(dst)] != '"' {
+				return out, nil
+			}
+		}
 		return appendBinary(dst, s, t.Data), nil
 	case t.Kind == msgpack.Extension && is(schema.Time):
 		when, err := t.Time()
@@ -174,6 +180,10 @@ func (m *msgpackParser) value(dst []byte, s *schema.Shape, in *jsontext.Decoder)
 	}
 	if json.Kind() == 'n' {
 		return msgpack.AppendNil(dst), nil
+	}
+	if s.Holds != nil && json.Kind() != '"' {
+		held, err := ParseValue(*s.Holds, json, Plain)
+		return msgpack.AppendBytes(dst, held), err
 	}
 	if s.Kind == schema.Any {
 		s = shapeOfScalar(json)

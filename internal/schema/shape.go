@@ -45,7 +45,8 @@ type Shape struct {
 	Key      *Shape  `json:"key,omitempty"`
 	Elem     *Shape  `json:"elem,omitempty"`
 	Fields   []Field `json:"fields,omitempty"`
-	ID       int     `json:"id,omitempty"` // joins a Ref to the shape that it repeats
+	ID       int     `json:"id,omitempty"`    // joins a Ref to the shape that it repeats
+	Holds    *Format `json:"holds,omitempty"` // of bytes that another serde wrote; for display alone
 }
 
 // Field is a struct's field, under the name that its serde writes.

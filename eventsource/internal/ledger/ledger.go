@@ -119,11 +119,11 @@ func Open(ctx context.Context, log *core.Log, c Config) (*Ledger, error) {
 	type commandKey struct{ ID, Command string }
 	text := schema.Of(serde.String())
 	l := &Ledger{Config: c, log: log, erasing: make(chan struct{}, 1)}
-	if err := l.add(ctx, "states", c.Partitions, text, schema.Of(Heads)); err != nil {
+	if err := l.add(ctx, "states", c.Partitions, text, holding(schema.Of(Heads), "state", c.Setup.State)); err != nil {
 		return nil, err
 	}
 	n := l.tables[states].Topic.Partitions
-	if err := l.add(ctx, "events", n, schema.Of(serde.Ordered[eventKey]()), schema.Of(Entries)); err != nil {
+	if err := l.add(ctx, "events", n, schema.Of(serde.Ordered[eventKey]()), holding(schema.Of(Entries), "event", c.Setup.Event)); err != nil {
 		return nil, err
 	}
 	if err := l.add(ctx, "commands", 0, schema.Of(serde.Ordered[commandKey]()), schema.Of(outcomes)); err != nil {
@@ -135,6 +135,12 @@ func Open(ctx context.Context, log *core.Log, c Config) (*Ledger, error) {
 	l.tables[events].View.Place = func(key []byte) int { return placement.Murmur2(IDOf(key), n) }
 	l.tables[commands].View.TTL = c.CommandTTL
 	return l, nil
+}
+
+// holding notes the format of a field's bytes in a new format, for tools to show them by.
+func holding(row schema.Format, field string, held schema.Format) schema.Format {
+	row.Shape.Fields[row.Shape.Field(field)].Shape.Holds = &held
+	return row
 }
 
 func (l *Ledger) add(ctx context.Context, suffix string, partitions int, key, value schema.Format) error {

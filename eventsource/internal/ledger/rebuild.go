@@ -59,6 +59,11 @@ func (l *Ledger) prepare(ctx context.Context, t *replica.Term) error {
 	if err != nil || t.Writer == nil {
 		return err
 	}
+	for _, table := range l.tables { // whose formats say what the writer's serdes are
+		if err := l.log.Describe(ctx, table.Topic.Name, table.Formats); err != nil {
+			return err
+		}
+	}
 	if err := l.Erase(ctx, t); err != nil || reflect.DeepEqual(stored, l.Setup) {
 		return err
 	}
