@@ -43,19 +43,27 @@ func (c storedCursor) value() []byte {
 	return append(append(value, c.topic[:]...), c.Data...)
 }
 
-func decodeCursor(key string, value []byte) (c storedCursor, ok bool) {
+var errNoCursor = errors.New("the record is no cursor: delete its key")
+
+// decodeCursor returns what the key says even with an error.
+func decodeCursor(key string, value []byte) (c storedCursor, err error) {
 	parts := strings.SplitN(key, "/", 3)
 	if len(parts) < 3 {
-		return c, false
+		return c, errNoCursor
 	}
 	index, err := strconv.Atoi(parts[1])
 	c.Name, c.Partition = parts[2], driver.Partition{Topic: parts[0], Index: index}
+	if len(value) > 0 {
+		if err := formats.Check("the cursor", int(value[0]), formats.KafkaCursor); err != nil {
+			return c, err
+		}
+	}
 	if err != nil || len(value) < cursorHeader || value[0] != formats.KafkaCursor {
-		return c, false
+		return c, errNoCursor
 	}
 	c.Offset, c.Floor = int64(binary.BigEndian.Uint64(value[1:])), int64(binary.BigEndian.Uint64(value[9:]))
 	c.topic, c.Data = cluster.TopicID(value[17:]), append([]byte(nil), value[cursorHeader:]...)
-	return c, true
+	return c, nil
 }
 
 // encodeCursors returns the records that move some cursors.
@@ -107,12 +115,12 @@ func (d *Driver) Cursors(ctx context.Context, name string) ([]driver.Cursor, err
 	}
 	var cursors []driver.Cursor
 	for key, value := range values {
-		c, ok := decodeCursor(key, value)
+		c, err := decodeCursor(key, value)
 		if name != "" && c.Name != name {
 			continue
 		}
-		if !ok {
-			return nil, fmt.Errorf("topic %q, key %.100q: not a cursor that this version can read: upgrade weir, or delete the key", cursorPartition.Topic, key)
+		if err != nil {
+			return nil, fmt.Errorf("topic %q, key %.100q: %w", cursorPartition.Topic, key, err)
 		}
 		route, err := d.cluster.Route(ctx, c.Partition.Topic)
 		if err == nil && route.ID != c.topic {
