@@ -22,8 +22,8 @@ var (
 	ErrNullKey = driver.ErrNullKey
 	// ErrTooLarge refuses a record that is larger than max.message.bytes.
 	ErrTooLarge = driver.ErrTooLarge
-	// ErrDamaged means that stored records are not as they were written. The
-	// error names the file.
+	// ErrDamaged means that stored records, or the embedded log's journal, are
+	// not as they were written. The error names the file.
 	ErrDamaged = batch.ErrDamaged
 	// ErrOutOfRange means that a read's position is past a partition's end, or
 	// that retention has removed it. The error names the offsets.

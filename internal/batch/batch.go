@@ -8,7 +8,8 @@
 //	21 attributes   23 last offset delta   27 base time   35 max time
 //	43 producer ID   51 producer epoch   53 base sequence   57 record count
 //
-// The checksum covers byte 21 onwards, so the base offset can be set late.
+// The checksum covers byte 21 onwards, so the base offset can be set late. The
+// embedded log has no leaders, and guards the offset with a copy in that field.
 // Nothing here is safe for concurrent use.
 package batch
 
@@ -17,6 +18,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 )
 
 // HeaderSize is the length of a batch that holds no record.
@@ -117,6 +119,16 @@ func (b Batch) Base() int64 { return int64(be.Uint64(b)) }
 
 // SetBase moves the batch to another offset.
 func (b Batch) SetBase(offset int64) { be.PutUint64(b, uint64(offset)) }
+
+// Place moves the batch to an offset of the embedded log, and repeats the offset's
+// low 31 bits as the leader epoch. A segment spans no more than that many.
+func (b Batch) Place(offset int64) {
+	b.SetBase(offset)
+	be.PutUint32(b[atEpoch:], uint32(offset&math.MaxInt32))
+}
+
+// Placed reports whether the base offset agrees with the copy that Place made.
+func (b Batch) Placed() bool { return be.Uint32(b[atEpoch:]) == uint32(b.Base()&math.MaxInt32) }
 
 // Next is the offset after the batch, whatever records compaction has left.
 func (b Batch) Next() int64 { return b.Base() + int64(int32(be.Uint32(b[atLastDelta:]))) + 1 }

@@ -6,4 +6,8 @@
 // users' data would be misread. When a format's version rises, add a folder:
 //
 //	WEIR_WRITE_GOLDEN=v2 go test -run TestWrite ./internal/goldentest
+//
+// What only a server can write is held beside its reader, by tests that need none:
+// a copy in cdc/postgres/testdata, and the bytes of cursors and of the group's
+// messages under changelog/kafka/internal.
 package goldentest

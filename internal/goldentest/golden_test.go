@@ -30,6 +30,7 @@ func write(t *testing.T) string {
 	s.writeTopics()
 	s.writeTables()
 	s.accounts().write()
+	s.writeCopies()
 	s.writeShop()
 	s.close()
 
@@ -53,6 +54,7 @@ func (s site) checkAll() (restored int64) {
 	s.continueTopics()
 	accounts.goOn()
 	shop.goOn()
+	s.checkCopies()
 	return shop.app.Stats().Restored
 }
 

@@ -130,6 +130,8 @@ func TestANewerDescriptionIsRefused(t *testing.T) {
 		{"events", "topic/accounts-events", `topic "accounts-events"`, site.tryAccounts},
 		{"app", "app/shop", "the topology's description", site.tryShop},
 		{"app's table", "topic/shop-tumbling-changelog", `topic "shop-tumbling-changelog"`, site.tryShop},
+		{"Debezium copy", "topic/people", `topic "people"`, site.tryCopy},
+		{"its positions", "topic/people-debezium-positions", `topic "people-debezium-positions"`, site.tryCopy},
 		{"reset", "app/shop", "the topology's description", site.tryReset},
 	} {
 		t.Run(c.name, func(t *testing.T) {

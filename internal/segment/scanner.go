@@ -59,7 +59,7 @@ func (s *Scanner) Position() int64 { return s.position }
 // leave the earlier batches valid.
 func (s *Scanner) Buffered() bool {
 	size, err := batch.Size(s.ahead)
-	return err == nil && int64(len(s.ahead)) >= min(int64(size)+batch.HeaderSize, s.info.Size-s.position) && size <= len(s.ahead)
+	return err == nil && size <= len(s.ahead)
 }
 
 // Next returns the next batch, or io.EOF at the end. The batch is valid until
@@ -124,37 +124,23 @@ func (s *Scanner) read() (batch.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The checksum does not cover the base offset. So that is checked against
-	// both neighbours, which pins it down wherever the offsets have no gap.
-	last := s.position+int64(size) == s.info.Size
-	if !last && s.position+int64(size)+batch.HeaderSize <= s.info.Size {
-		err = s.fill(size + batch.HeaderSize)
-	}
-	if err == nil || errors.Is(err, batch.ErrShort) {
-		err = s.fill(size)
-	}
-	if err != nil {
+	if err := s.fill(size); err != nil {
 		return nil, err
 	}
 	b := batch.Batch(s.ahead[:size:size])
 	if err := b.Verify(); err != nil {
 		return nil, err
 	}
-	if b.Base() < s.offset || b.Next() <= b.Base() || b.Next() > s.info.Next || last && b.Next() != s.info.Next ||
-		b.Base() > s.offset && s.overlaps(b, s.ahead[size:]) {
+	// The checksum does not cover the base offset. Its copy pins the low bits down,
+	// and the segment's range the others.
+	if !b.Placed() {
+		return nil, fmt.Errorf("%w: its first offset, %d, differs from its copy", batch.ErrDamaged, b.Base())
+	}
+	last := s.position+int64(size) == s.info.Size
+	if b.Base() < s.offset || b.Next() <= b.Base() || b.Next() > s.info.Next || last && b.Next() != s.info.Next {
 		return nil, fmt.Errorf("%w: offsets %d to %d are out of order", batch.ErrDamaged, b.Base(), b.Next()-1)
 	}
 	return b, nil
-}
-
-// overlaps reports whether b, which follows a gap, runs into the next batch
-// although it would fit before it.
-func (s *Scanner) overlaps(b batch.Batch, rest []byte) bool {
-	if _, err := batch.Size(rest); err != nil {
-		return false
-	}
-	following := batch.Batch(rest).Base()
-	return following < b.Next() && following >= s.offset+b.Next()-b.Base()
 }
 
 // fill reads until n bytes are ahead, or fails with batch.ErrShort.

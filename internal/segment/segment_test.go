@@ -18,7 +18,7 @@ func file(bases ...int64) (data []byte, info Info) {
 		builder.Add(base, []byte("a"), []byte("value"), nil)
 		builder.Add(base, []byte("b"), nil, nil)
 		b := batch.Batch(builder.Take(nil).Data)
-		b.SetBase(base)
+		b.Place(base)
 		info.Add(b, 1)
 		data = append(data, b...)
 	}
@@ -57,18 +57,21 @@ func TestScannerReadsAcrossGapsAndBuffers(t *testing.T) {
 }
 
 func TestEveryFlippedBitCostsExactlyItsBatch(t *testing.T) {
-	bases := []int64{10, 12, 14, 16}
-	data, info := file(bases...)
-	size := len(data) / len(bases)
-	for bit := range 8 * len(data) {
-		if at := bit / 8 % size; at >= 12 && at < 16 {
-			continue // the leader epoch, which nothing reads
-		}
-		damaged := slices.Clone(data)
-		damaged[bit/8] ^= 1 << (bit % 8)
-		want := slices.Delete(slices.Clone(bases), bit/8/size, bit/8/size+1)
-		if got, damage := scan(t, damaged, info, 100); damage != 1 || !slices.Equal(got, want) {
-			t.Fatalf("byte %d, bit %d: got %v with %d damaged, want %v", bit/8, bit%8, got, damage, want)
+	const far = 1<<40 - 100
+	for _, bases := range [][]int64{
+		{10, 12, 14, 16},
+		{10, 100, 1000, 1 << 20}, // in gaps, a batch that has moved is still in order
+		{far, far + 200, far + 1<<30, far + MaxSpan - 1},
+	} {
+		data, info := file(bases...)
+		size := len(data) / len(bases)
+		for bit := range 8 * len(data) {
+			damaged := slices.Clone(data)
+			damaged[bit/8] ^= 1 << (bit % 8)
+			want := slices.Delete(slices.Clone(bases), bit/8/size, bit/8/size+1)
+			if got, damage := scan(t, damaged, info, 100); damage != 1 || !slices.Equal(got, want) {
+				t.Fatalf("byte %d, bit %d: got %v with %d damaged, want %v", bit/8, bit%8, got, damage, want)
+			}
 		}
 	}
 }

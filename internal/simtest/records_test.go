@@ -112,8 +112,7 @@ func (w *records) checkOrder(l *life, records []changelog.Record) {
 			l.failf("P1, P8: %s-%d has record %d after %d", r.Topic, r.Partition, number, last[r.Partition])
 		}
 		last[r.Partition] = number
-		// No checksum covers a batch's first offset, so a flipped bit can move it within a gap.
-		if at, seen := w.places[text]; seen && at != (place{r.Partition, r.Offset}) && (!l.damaged || r.Topic == "plain") {
+		if at, seen := w.places[text]; seen && at != (place{r.Partition, r.Offset}) {
 			l.failf("P8: record %d of %s moved from %v to offset %d", number, r.Topic, at, r.Offset)
 		} else if l.remembers() {
 			w.places[text] = place{r.Partition, r.Offset}

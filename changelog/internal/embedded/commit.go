@@ -232,7 +232,7 @@ func (c *commit) fill(pt *part, data []byte, carry bool, now int64) (rest []byte
 		if err != nil {
 			return nil, err
 		}
-		if b.SetBase(pt.tail.Next); !pt.tail.Fits(b, pt.settings.SegmentBytes) {
+		if b.Place(pt.tail.Next); !pt.tail.Fits(b, pt.settings.SegmentBytes) {
 			break
 		}
 		pt.tail.Add(b, now)

@@ -73,6 +73,10 @@ func TestADamagedJournalIsRefusedUntouched(t *testing.T) {
 		edit(t, left, "log/journal", func(b []byte) []byte { b[bytes.Index(b, []byte(value))]++; return b })
 		_, err := embedded.Open("log", options(left))
 		is(t, err, journal.ErrDamaged)
+		is(t, err, batch.ErrDamaged)
+		if !strings.Contains(err.Error(), "restore a backup") {
+			t.Errorf("%q has no remedy", err)
+		}
 		if data, _ := vfs.ReadFile(left, firstSegment); !bytes.Contains(data, []byte("second")) {
 			t.Fatal("the segment was cut")
 		}
@@ -80,8 +84,11 @@ func TestADamagedJournalIsRefusedUntouched(t *testing.T) {
 	for _, name := range []string{"log/journal", "log/weir.json"} {
 		left := disk.Kill()
 		ok(t, left.Remove(name))
-		if _, err := embedded.Open("log", options(left)); err == nil {
-			t.Errorf("opened a log without its %s", name)
+		if _, err := embedded.Open("log", options(left)); err == nil || !strings.Contains(err.Error(), name+" is missing") {
+			t.Errorf("without %s, opening gave %v", name, err)
+		}
+		if data, _ := vfs.ReadFile(left, firstSegment); !bytes.Contains(data, []byte("second")) {
+			t.Errorf("without %s, the segment was cut", name)
 		}
 	}
 }

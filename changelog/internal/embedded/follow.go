@@ -21,7 +21,7 @@ func (l *Log) startFollowing() (err error) {
 	} else if err != nil {
 		return err
 	}
-	if err := l.catchUp(); err != nil {
+	if err := l.load(); err != nil {
 		return err
 	}
 	l.busy.Go(l.follow)
@@ -61,6 +61,15 @@ func (l *Log) refresh() error {
 	return l.catchUp()
 }
 
+// load reads the journal of a log that exists.
+func (l *Log) load() error {
+	err := l.catchUp()
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %s is missing: %s", journal.ErrDamaged, l.source.Path, journal.Remedy)
+	}
+	return err
+}
+
 // catchUp applies what is new in the journal.
 func (l *Log) catchUp() error {
 	entries, whole, err := l.source.Read()
@@ -93,7 +102,7 @@ func (l *Log) rewind() { l.source = journal.Reader{FS: l.source.FS, Path: l.sour
 func (l *Log) replay(entries []journal.Entry) error {
 	state := journal.NewState()
 	if err := state.Replay(entries); err != nil {
-		return fmt.Errorf("%s: %w: restore the log's folder from a backup", l.source.Path, err)
+		return fmt.Errorf("%s: %w: %s", l.source.Path, err, journal.Remedy)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

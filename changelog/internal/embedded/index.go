@@ -73,7 +73,7 @@ func (x *index) extend(f *File, info segment.Info, offset int64) {
 		}
 		var err error
 		b := batch.Batch(ahead)
-		if size, err = batch.Size(b); err != nil || b.Base() < x.end.offset || b.Next() <= b.Base() || b.Next() > info.Next {
+		if size, err = batch.Size(b); err != nil || !b.Placed() || b.Base() < x.end.offset || b.Next() <= b.Base() || b.Next() > info.Next {
 			return
 		}
 		if x.end.position-x.spots[len(x.spots)-1].position >= indexInterval {

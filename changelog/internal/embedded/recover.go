@@ -59,7 +59,7 @@ func (l *Log) recover() (err error) {
 	} else if err != nil {
 		return err
 	}
-	if err := l.catchUp(); err != nil {
+	if err := l.load(); err != nil {
 		return err
 	}
 	if err := l.eachManifest((*Partition).redo); err != nil {

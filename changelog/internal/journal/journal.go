@@ -19,13 +19,13 @@ package journal
 import (
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/weir/weir/internal/batch"
 	"github.com/weir/weir/internal/vfs"
 )
 
@@ -45,7 +45,17 @@ const (
 )
 
 // ErrDamaged is wrapped by every error about bytes that are no valid journal.
-var ErrDamaged = errors.New("damaged journal")
+// It counts as [batch.ErrDamaged] too, so that users test for one error.
+var ErrDamaged error = damaged{}
+
+type damaged struct{}
+
+func (damaged) Error() string        { return "damaged journal" }
+func (damaged) Is(target error) bool { return target == batch.ErrDamaged }
+
+// Remedy is what a user can do about a journal that is damaged or missing.
+const Remedy = "weir cannot rebuild it, so move the log's folder aside and restore a backup " +
+	"(the segments are untouched, and Kafka's DumpLogSegments can print their records)"
 
 var (
 	be         = binary.BigEndian

@@ -56,7 +56,7 @@ func (r *Reader) Read() (entries []Entry, whole bool, err error) {
 }
 
 func (r *Reader) damage(position int64) error {
-	return fmt.Errorf("%s, byte %d: %w: restore the log's folder from a backup", r.Path, position, ErrDamaged)
+	return fmt.Errorf("%s, byte %d: %w: %s", r.Path, position, ErrDamaged, Remedy)
 }
 
 // A scan is one pass over the frames of an open journal.
