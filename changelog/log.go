@@ -60,8 +60,9 @@ func open(dir string, o core.Options, options []Option) (*Log, error) {
 	return startCleaning(d, o)
 }
 
-// Close closes the apps and tables on the log, and then the log. It can be
-// called again. Other calls then fail with [ErrClosed].
+// Close closes all that runs on the log, and then the log, and returns what goes
+// wrong in that. What had failed before says why from its own Wait and Close. It
+// can be called again. Other calls then fail with [ErrClosed].
 func (l *Log) Close() error { return l.core().Close() }
 
 func (l *Log) core() *core.Log { return (*core.Log)(l) }

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/console"
 	"github.com/weir/weir/eventsource"
+	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream"
 	"github.com/weir/weir/table"
@@ -160,9 +161,19 @@ func TestAnAggregateStoreIsFound(t *testing.T) {
 	r := newRig(t, writable...)
 	sums := must(eventsource.Open(r.ctx, r.log, "sums", serde.JSON[int](), func(sum, n int) (int, bool) { return sum + n, true }))
 	must(sums.Execute(r.ctx, "a", func(int) ([]int, error) { return []int{1, 2}, nil }))
-	r.get("api/tables/sums-states/row?key=a&fresh=true", 200, `"version":2`)
-	r.get("api/tables/sums-events/rows?prefix=a", 200, `"key":{"ID":"a","Version":2}`)
+	r.get("api/tables/sums-states/row?key=a&fresh=true", 200, `"version":2`, `"state":3`)
+	r.get("api/tables/sums-events/rows?prefix=a", 200, `"key":{"ID":"a","Version":2}`, `"event":2`)
 	r.post("api/topics/sums-states/records", oneRecord, 409)
+
+	// The stored description, which the command goes by, follows a change of the state's type.
+	check(sums.Close())
+	must(eventsource.Open(r.ctx, r.log, "sums", serde.JSON[int](), func(all []int, n int) ([]int, bool) { return append(all, n), true }, eventsource.FoldVersion(2)))
+	r.get("api/tables/sums-states/row?key=a", 200, `"state":[1,2]`)
+	stored, _, err := (*core.Log)(r.log).Description(r.ctx, "sums-states")
+	check(err)
+	if row := stored.Value.Shape; row.Fields[row.Field("state")].Shape.Holds.Shape.String() != "[]int64" {
+		t.Errorf("the description is %+v", row)
+	}
 }
 
 func TestAReadWaitsForAGivenWrite(t *testing.T) {
@@ -181,8 +192,8 @@ func TestProbesFollowRestoreAndFailure(t *testing.T) {
 	app := must(newShop("shop").Start(r.ctx, r.log))
 	check(app.Close())
 	check(r.log.Append(r.ctx, changelog.Record{Topic: "shop-counts-changelog", Key: []byte("JP"), Value: []byte{1}}))
-	app = must(newShop("shop").Start(r.ctx, r.log, stream.OnRestore(func(name string, _ int, _, _ int64) {
-		if name == "counts" {
+	app = must(newShop("shop").Start(r.ctx, r.log, stream.OnRestore(func(p table.Progress) {
+		if p.Table == "counts" {
 			restoring <- struct{}{}
 			<-resume
 		}

@@ -2,6 +2,7 @@ package eventsource_test
 
 import (
 	"errors"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -73,4 +74,20 @@ func TestAReadOnlyLogServesReads(t *testing.T) {
 	r.equal(r.state(reader, "a"), "[x y]@2")
 	_, err = r.try(reader, "a", "z")
 	r.is(err, changelog.ErrReadOnly)
+}
+
+func TestCloseSaysWhyAStoreFailed(t *testing.T) {
+	r := newRig(t)
+	r.open()
+	log, err := changelog.Open("data", changelog.ReadOnly(), func(o *core.Options) {
+		o.FS, o.Clock, o.Logger = r.disk, clock.System{}, slog.New(slog.DiscardHandler)
+	})
+	r.must(err)
+	defer log.Close()
+	reader, err := eventsource.Open(r.ctx, log, "lists", serde.String(), collect)
+	r.must(err)
+	r.must(r.log.DeleteTopic(r.ctx, "lists-commands"))
+	for _, err := range []error{reader.Wait(r.ctx), reader.Close(), reader.Close()} {
+		r.is(err, changelog.ErrNoTopic)
+	}
 }

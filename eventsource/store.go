@@ -79,7 +79,8 @@ func (s *Store[S, E]) open(ctx context.Context, events serde.Serde[E], evolve fu
 	}
 	s.detach = sync.OnceFunc(detach)
 	if err := s.replica.Start(ctx); err != nil {
-		return errors.Join(err, s.Close())
+		_ = s.Close() // which would only repeat err
+		return err
 	}
 	return nil
 }
@@ -126,12 +127,13 @@ func (s *Store[S, E]) writer(ctx context.Context) (*replica.Term, error) {
 // the error of ctx.
 func (s *Store[S, E]) Wait(ctx context.Context) error { return s.wrap(s.replica.Wait(ctx)) }
 
-// Close finishes the commits that are under way, and lets another replica take
-// over. It is safe twice, and the log's Close calls it.
+// Close finishes the commits that are under way, lets another replica take over,
+// and returns why the store failed if it did. It is safe twice, and the log's
+// Close closes the store too.
 func (s *Store[S, E]) Close() error {
 	s.replica.Close()
 	s.detach()
-	return nil
+	return s.Wait(context.Background())
 }
 
 func (s *Store[S, E]) wrap(err error) error {

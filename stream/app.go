@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/changelog"
@@ -43,16 +44,14 @@ func (b *Builder) Start(ctx context.Context, log *changelog.Log, opts ...AppOpti
 func (b *Builder) configure(opts []AppOption) (engine.Config, error) {
 	config := engine.Config{
 		Workers: runtime.GOMAXPROCS(0), CommitInterval: 100 * time.Millisecond, MaxClockSkew: time.Hour,
-		Progress: func(string, int, int64, int64) {},
+		Progress: func(table.Progress) {},
 		Blame: func(p driver.Partition, offset int64, cause error) error {
 			return &RecordError{p.Topic, p.Index, offset, cause}
 		},
 	}
 	var errs []error
-	for _, o := range opts {
-		if o.apply != nil {
-			errs = append(errs, o.apply(&config))
-		}
+	for _, apply := range appendOptions(slices.Clip(b.program().Options), opts) {
+		errs = append(errs, apply(&config))
 	}
 	return config, errors.Join(append(errs, b.program().Check())...)
 }
@@ -66,7 +65,7 @@ func (a *App) CatchUp(ctx context.Context) error { return a.engine().CatchUp(ctx
 func (a *App) Wait(ctx context.Context) error { return a.engine().Wait(ctx) }
 
 // Close commits, hands the work over to other instances, and returns why the app
-// failed if it did. It is safe twice, and the log's Close calls it.
+// failed if it did. It is safe twice, and the log's Close closes the app too.
 func (a *App) Close() error { return a.engine().Close() }
 
 // View returns the committed rows of a table. Its reads wait for a restore. They

@@ -6,11 +6,22 @@ import (
 
 	"github.com/weir/weir/internal/settings"
 	"github.com/weir/weir/stream/internal/engine"
+	"github.com/weir/weir/table"
 )
 
-// An AppOption adjusts how [Builder.Start] runs a topology.
+// An AppOption adjusts how a topology runs. [NewBuilder] takes those that hold
+// wherever it runs, and [Builder.Start] those of one instance, which come after.
 type AppOption struct {
 	apply func(*engine.Config) error
+}
+
+func appendOptions(dst []func(*engine.Config) error, opts []AppOption) []func(*engine.Config) error {
+	for _, o := range opts {
+		if o.apply != nil {
+			dst = append(dst, o.apply)
+		}
+	}
+	return dst
 }
 
 func atLeast[T int | time.Duration](option string, got, least T) error {
@@ -58,8 +69,9 @@ func Standbys(n int) AppOption {
 }
 
 // OnRestore tells f how far the restore of each partition of each table has got.
-// f is called from several goroutines.
-func OnRestore(f func(table string, partition int, done, total int64)) AppOption {
+// Calls come from several goroutines, and hold their restores up. A partition is
+// restored again whenever its task starts again.
+func OnRestore(f func(table.Progress)) AppOption {
 	return AppOption{func(c *engine.Config) error {
 		if f != nil {
 			c.Progress = f

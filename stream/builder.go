@@ -20,8 +20,12 @@ func (b *Builder) program() *engine.Program { return (*engine.Draft)(b).Program(
 
 // NewBuilder returns an empty topology. The name identifies the app: processes
 // that use the same one share the work, and the app's own topics start with it.
-func NewBuilder(name string) *Builder {
+//
+// The options hold for every [Builder.Start] and [Builder.CheckUpgrade], and so in
+// tests too.
+func NewBuilder(name string, opts ...AppOption) *Builder {
 	b := &Builder{}
+	b.program().Options = appendOptions(nil, opts)
 	b.program().App, b.program().Handlers = name, map[*plan.Node]func(*engine.Task) engine.Handler{}
 	return b
 }

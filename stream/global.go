@@ -21,9 +21,12 @@ type GlobalTable[K, V any] struct {
 // GlobalTable reads a compacted topic as a global table. Joins wait until it has
 // been loaded. After that it follows the topic by itself, in no order with the
 // app's other inputs, so a replay joins to the rows of today.
-func (b *Builder) GlobalTable[K, V any](topic string, keys serde.Serde[K], values serde.Serde[V]) GlobalTable[K, V] {
+//
+// None of the present options applies to it.
+func (b *Builder) GlobalTable[K, V any](topic string, keys serde.Serde[K], values serde.Serde[V], opts ...Option) GlobalTable[K, V] {
 	n := b.add("GlobalTable")
 	n.checkEdge(keys, values)
+	newOptions(opts).finish(n)
 	b.program().Follow(n.Node, topic)
 	return GlobalTable[K, V]{n, keys, values}
 }

@@ -150,7 +150,7 @@ func TestStatusFollowsAnAppFromRestoreToFailure(t *testing.T) {
 		case <-ctx.Done():
 		}
 	})
-	app := must(b.Start(ctx, log, stream.OnRestore(func(string, int, int64, int64) { wait() })))
+	app := must(b.Start(ctx, log, stream.OnRestore(func(table.Progress) { wait() })))
 	<-restoring
 	otel.Want(1, "weir.app.state", "weir.state=restoring")
 	if got := registry.Snapshot().Unready(); !slices.Equal(got, []string{`app "shop": restoring`}) {

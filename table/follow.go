@@ -49,9 +49,13 @@ func (f *Follower[K, V]) CatchUp(ctx context.Context) error {
 // or the error of ctx.
 func (f *Follower[K, V]) Wait(ctx context.Context) error { return f.follower.wait(ctx) }
 
-// Close stops the follower, and ends all reads. The local copy stays, for a
-// warm start. It is safe twice, and the log's Close calls it.
-func (f *Follower[K, V]) Close() error { return f.follower.close() }
+// Close stops the follower, ends all reads, and returns why it failed if it did.
+// The local copy stays, for a warm start. It is safe twice, and the log's Close
+// closes the follower too.
+func (f *Follower[K, V]) Close() error {
+	f.follower.close()
+	return f.follower.failure()
+}
 
 // A follower is a Follower without its types.
 type follower struct {
@@ -81,7 +85,7 @@ func openFollower(ctx context.Context, log *core.Log, name string, formats schem
 	}
 	err = f.open(ctx, name, formats, c)
 	if opened(); err != nil {
-		_ = f.close()
+		f.close()
 		return nil, err
 	}
 	return f, nil
@@ -123,10 +127,12 @@ func (f *follower) open(ctx context.Context, name string, formats schema.Topic, 
 		}
 		s.Tables = append(s.Tables, store.Describe(status.Table{Name: name, Topic: name, Kind: status.Followed, Health: health}, f.shards))
 	})
-	if err := store.RestoreAll(ctx, f.shards, c.progress); err != nil {
+	progress := c.reporter(name)
+	if err := store.RestoreAll(ctx, f.shards, progress.reach); err != nil {
 		return err
 	}
 	restored.Store(true)
+	progress.finish()
 	source := c.source(topic, f.log.Clock())
 	source.Anywhere = true // its writers may place keys in any way
 	f.source = view.NewSource(source)
@@ -169,18 +175,19 @@ func (f *follower) catchUp(ctx context.Context) error {
 func (f *follower) wait(ctx context.Context) error {
 	select {
 	case <-f.ctx.Done():
-		return f.source.Wrap(unlessClosed(context.Cause(f.ctx)))
+		return f.failure()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (f *follower) close() error {
+func (f *follower) failure() error { return f.source.Wrap(unlessClosed(context.Cause(f.ctx))) }
+
+func (f *follower) close() {
 	f.end(func() {
 		f.unlist()
 		for _, sh := range f.shards {
 			sh.Release()
 		}
 	})
-	return nil
 }

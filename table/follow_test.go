@@ -108,8 +108,8 @@ func TestARestoreBesidePassesBringsNoDeletedKeyBack(t *testing.T) {
 	r.putAll(rows, model)
 	// After each step of the restore, delete keys that it has read, and drop their tombstones.
 	doomed := slices.Collect(slices.Chunk(slices.Sorted(maps.Keys(model))[:30], 10))
-	follower := r.follow(r.openReadOnly(), table.OnRestore(func(done, total int64) {
-		if done == 0 || len(doomed) == 0 {
+	follower := r.follow(r.openReadOnly(), table.OnRestore(func(p table.Progress) {
+		if p.Done == 0 || len(doomed) == 0 {
 			return
 		}
 		for _, key := range doomed[0] {
@@ -145,4 +145,13 @@ func TestFollowersOfAPlainCompactedTopic(t *testing.T) {
 	if err := first.Wait(r.ctx); !errors.Is(err, driver.ErrNoTopic) {
 		t.Errorf("after its topic was deleted: %v", err)
 	}
+	for range 2 {
+		if err := first.Close(); !errors.Is(err, driver.ErrNoTopic) {
+			t.Errorf("Close gave %v", err)
+		}
+	}
+	if second.Wait(r.ctx) == nil {
+		t.Error("the second follower was not stopped")
+	}
+	r.must(r.log.Close()) // which does not repeat the second's failure
 }

@@ -22,10 +22,14 @@ type lifetime struct {
 
 // begin returns the context of the opening, and a function to call when that
 // is over. The log calls closeIt when it closes.
-func (l *lifetime) begin(ctx context.Context, log *core.Log, name string, closeIt func() error) (opening context.Context, opened func(), err error) {
+func (l *lifetime) begin(ctx context.Context, log *core.Log, name string, closeIt func()) (opening context.Context, opened func(), err error) {
 	l.ctx, l.cancel = context.WithCancelCause(telemetry.Detach(context.WithoutCancel(ctx)))
 	l.work.Add(1)
-	if l.detach, err = log.Attach(name, closeIt); err != nil {
+	l.detach, err = log.Attach(name, func() error {
+		closeIt()
+		return nil
+	})
+	if err != nil {
 		l.cancel(err)
 		return nil, nil, err
 	}

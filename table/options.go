@@ -22,7 +22,7 @@ type config struct {
 	prefix     func(key []byte) []byte // the part of a key that places it; nil for all
 	placement  string                  // prefix in words, as it is recorded
 	ttl        time.Duration
-	progress   func(done, total int64)
+	onRestore  func(Progress)
 	settings   map[string]string
 	noCursor   bool
 }
@@ -104,12 +104,12 @@ func TTL(d time.Duration) Option {
 	}
 }
 
-// OnRestore has progress called while the table opens, with how many of the
-// changelog's offsets have been read, and how many there are to read. A warm
-// start has few or none. Calls come one at a time, and hold the restore up.
-func OnRestore(progress func(done, total int64)) Option {
+// OnRestore tells f, while the table opens, how many of the changelog's offsets
+// have been read, over all partitions. A warm start has few or none. Calls come
+// one at a time, and hold the restore up.
+func OnRestore(f func(Progress)) Option {
 	return func(c *config) error {
-		c.progress = progress
+		c.onRestore = f
 		return nil
 	}
 }

@@ -42,7 +42,7 @@ func openOwner(ctx context.Context, log *core.Log, name string, formats schema.T
 	}
 	err = o.open(ctx, name, formats, c)
 	if opened(); err != nil {
-		_ = o.close()
+		o.close()
 		return nil, err
 	}
 	return o, nil
@@ -67,12 +67,14 @@ func (o *owner) open(ctx context.Context, name string, formats schema.Topic, c c
 		}
 	}
 	o.source = view.NewSource(c.source(o.topic, o.log.Clock()))
+	progress := c.reporter(name)
 	o.writer, err = commit.Open(ctx, o.log, commit.Config{
-		ID: "_weir_table_" + name, Tables: []commit.Table{{Topic: o.topic, Source: o.source}}, Progress: c.progress,
+		ID: "_weir_table_" + name, Tables: []commit.Table{{Topic: o.topic, Source: o.source}}, Progress: progress.reach,
 	})
 	if err != nil {
 		return err
 	}
+	progress.finish()
 	// Only now, so that an opening which fails leaves the running writer's formats.
 	if err := o.log.Describe(ctx, name, formats); err != nil {
 		return err
@@ -133,17 +135,18 @@ func (o *owner) erase(ctx context.Context, keys [][]byte) error {
 func (o *owner) wait(ctx context.Context) error {
 	select {
 	case <-o.writer.Done():
-		return o.source.Wrap(unlessClosed(o.writer.Err()))
+		return o.failure()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-func (o *owner) close() error {
+func (o *owner) failure() error { return o.source.Wrap(unlessClosed(o.writer.Err())) }
+
+func (o *owner) close() {
 	o.end(func() {
 		if o.writer != nil {
 			o.writer.Close()
 		}
 	})
-	return nil
 }

@@ -110,8 +110,8 @@ func (h *history) interruptRestore() {
 	ctx, cancel := context.WithCancel(h.ctx)
 	defer cancel()
 	share := h.random.Float64()
-	_, err := table.Open(ctx, h.log, "rows", serde.String(), serde.String(), table.OnRestore(func(done, total int64) {
-		if float64(done) >= share*float64(total) {
+	_, err := table.Open(ctx, h.log, "rows", serde.String(), serde.String(), table.OnRestore(func(p table.Progress) {
+		if float64(p.Done) >= share*float64(p.Total) {
 			cancel()
 		}
 	}))
@@ -140,7 +140,7 @@ func (h *history) restart() {
 func TestWarmStartReplaysOnlyTheTail(t *testing.T) {
 	r := newRig(t)
 	var replayed int64
-	progress := table.OnRestore(func(done, _ int64) { replayed = done })
+	progress := table.OnRestore(func(p table.Progress) { replayed = p.Done })
 	r.putAll(r.open(table.Partitions(2)), numbered(1000, "old"))
 	r.must(r.log.Close())
 

@@ -141,6 +141,10 @@ func (t *Table[K, V]) Erase(ctx context.Context, keys ...K) (err error) {
 // the error of ctx.
 func (t *Table[K, V]) Wait(ctx context.Context) error { return t.owner.wait(ctx) }
 
-// Close finishes the writes that are under way, and ends all reads. The local
-// copy stays, for a warm start. It is safe twice, and the log's Close calls it.
-func (t *Table[K, V]) Close() error { return t.owner.close() }
+// Close finishes the writes that are under way, ends all reads, and returns why
+// the table failed if it did. The local copy stays, for a warm start. It is safe
+// twice, and the log's Close closes the table too.
+func (t *Table[K, V]) Close() error {
+	t.owner.close()
+	return t.owner.failure()
+}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/changelog"
+	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/table"
@@ -270,13 +271,57 @@ func TestCallsAfterClose(t *testing.T) {
 	r.must(errors.Join(rows.Close(), follower.Close(), rows.Wait(r.ctx), follower.Wait(r.ctx)))
 }
 
+func TestCloseSaysWhyATableFailed(t *testing.T) {
+	r := newRig(t)
+	rows := r.open()
+	usurper, err := (*core.Log)(r.log).Driver().Writer(r.ctx, "_weir_table_rows")
+	r.must(err)
+	defer usurper.Close()
+	// As an opening in another process does.
+	_, err = usurper.Commit(r.ctx, driver.Commit{Cursors: []driver.Cursor{
+		{Name: "_weir_writer", Partition: driver.Partition{Topic: "rows"}, Position: driver.Position{Offset: driver.Oldest}, Data: []byte("other 0")},
+	}})
+	r.must(err)
+	for i, err := range []error{rows.Put(r.ctx, "a", "1"), rows.Wait(r.ctx), rows.Close(), rows.Close(), rows.Wait(r.ctx)} {
+		if !errors.Is(err, table.ErrFenced) {
+			t.Errorf("call %d: %v", i, err)
+		}
+	}
+}
+
+func TestARestoreFinishesOnce(t *testing.T) {
+	r := newRig(t)
+	r.putAll(r.open(table.Partitions(3)), numbered(100, "v"))
+	r.must(errors.Join(r.log.Close(), r.disk.RemoveAll("data/state")))
+	r.log = r.openLog()
+	bounds, err := r.log.Topic(r.ctx, "rows")
+	r.must(err)
+	want := table.Progress{Table: "rows", Partition: -1, Finished: true}
+	for _, e := range bounds.Extents {
+		want.Done += e.End
+	}
+	want.Total = want.Done
+	var finished []table.Progress
+	note := table.OnRestore(func(p table.Progress) {
+		if p.Finished || len(finished) > 0 {
+			finished = append(finished, p)
+		}
+	})
+	for _, load := range []func(){func() { r.open(note) }, func() { r.follow(r.openReadOnly(), note) }} {
+		finished = nil
+		if load(); want.Done != 100 || !slices.Equal(finished, []table.Progress{want}) {
+			t.Errorf("got %+v, want %+v", finished, want)
+		}
+	}
+}
+
 func TestCloseDuringARestore(t *testing.T) {
 	r := newRig(t)
 	rows := r.open()
 	r.putAll(rows, numbered(100, "v"))
 	var work sync.WaitGroup
 	defer work.Wait()
-	follower, err := table.Follow(r.ctx, r.log, "rows", serde.String(), serde.String(), table.OnRestore(func(_, _ int64) {
+	follower, err := table.Follow(r.ctx, r.log, "rows", serde.String(), serde.String(), table.OnRestore(func(table.Progress) {
 		work.Go(func() { _ = r.log.Close() })
 	}))
 	if work.Wait(); err == nil { // the restore won the race

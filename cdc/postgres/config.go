@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/cdc/internal/pgtext"
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/settings"
+	"github.com/weir/weir/table"
 )
 
 // Config says what to copy. DSN and Tables are all that is required.
@@ -51,16 +52,10 @@ type Config struct {
 	// costs the source a read of each table concerned.
 	StopIfStale bool
 
-	// Progress, if not nil, is told how a snapshot is going. It must not block.
-	Progress func(Progress)
-}
-
-// Progress is how far the snapshot of one table has come.
-type Progress struct {
-	Table    string
-	Rows     int64
-	Estimate int64 // of all rows, from the server's statistics; zero if it has none
-	Done     bool
+	// OnSnapshot, if not nil, is told how many rows of each table have been read.
+	// The total is from the server's statistics. Calls come one at a time, and hold
+	// the snapshot up.
+	OnSnapshot func(table.Progress)
 }
 
 // An LSN is a position in PostgreSQL's write-ahead log.
@@ -118,8 +113,8 @@ func newJob(log *core.Log, c Config) (*job, error) {
 	if !slotName.MatchString(j.Slot) {
 		return nil, fmt.Errorf("%q cannot name a slot: use up to 63 lower-case letters, digits and underscores", j.Slot)
 	}
-	if j.Progress == nil {
-		j.Progress = func(Progress) {}
+	if j.OnSnapshot == nil {
+		j.OnSnapshot = func(table.Progress) {}
 	}
 	byTopic := map[string]catalog.Name{}
 	for _, table := range c.Tables {

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/changelog"
 	"github.com/weir/weir/internal/pgtest"
 	"github.com/weir/weir/serde"
+	"github.com/weir/weir/table"
 )
 
 // A rig is a database, a log, and a copier between them.
@@ -41,10 +42,10 @@ func newRig(t *testing.T, sql string, options ...changelog.Option) *rig {
 	r.must(err)
 	t.Cleanup(func() { _ = log.Close() })
 	r.ctx, r.log = ctx, log
-	r.config = postgres.Config{DSN: r.DSN, Slot: r.Name, Progress: func(p postgres.Progress) {
+	r.config = postgres.Config{DSN: r.DSN, Slot: r.Name, OnSnapshot: func(p table.Progress) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if p.Done {
+		if p.Finished {
 			r.snapshots = append(r.snapshots, p.Table)
 		}
 	}}
@@ -100,7 +101,7 @@ func (r *rig) equal() {
 	r.t.Helper()
 	r.must(r.copier.CatchUp(r.ctx))
 	config := r.config
-	config.Progress = nil
+	config.OnSnapshot = nil
 	_, err := postgres.Verify(r.ctx, r.log, config, func(d postgres.Difference) error {
 		return fmt.Errorf("%s %s is %.300s in the source, and %.300s in the copy", d.Table, d.Key, d.Source, d.Copy)
 	})

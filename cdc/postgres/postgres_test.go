@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/core"
 	"github.com/weir/weir/internal/driver/drivertest"
 	"github.com/weir/weir/internal/kafkatest"
+	"github.com/weir/weir/table"
 )
 
 const two = `CREATE TABLE a (id int PRIMARY KEY, n int); CREATE TABLE b (LIKE a INCLUDING ALL);
@@ -293,8 +294,8 @@ func TestVerifyDoesNotTakeLagForADifference(t *testing.T) {
 	r := newRig(t, two)
 	r.start("a")
 	config := r.config
-	config.Progress = func(p postgres.Progress) {
-		if !p.Done { // the copy has been read, and the table is about to be
+	config.OnSnapshot = func(p table.Progress) {
+		if !p.Finished { // the copy has been read, and the table is about to be
 			r.Exec("UPDATE a SET n = 7 WHERE id = 1")
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/cdc/internal/catalog"
 	"github.com/weir/weir/cdc/internal/copies"
 	"github.com/weir/weir/cdc/internal/pgtext"
+	"github.com/weir/weir/table"
 )
 
 // progressRows is how many rows lie between two reports of progress.
@@ -112,13 +113,13 @@ func (s *session) hold(ctx context.Context, conn *pgx.Conn, stale []int) error {
 // rowsOf reads a table with COPY.
 func (j *job) rowsOf(ctx context.Context, conn *pgx.Conn, t *catalog.Table) copies.Snapshot {
 	return func(put func(key, row []byte) error) error {
-		w := &rowWriter{encoder: t.Encoder(), cells: make([]pgtext.Cell, len(t.Columns)), put: put, report: j.Progress}
-		w.progress = Progress{Table: t.Root().Name.String(), Estimate: t.Estimate()}
+		w := &rowWriter{encoder: t.Encoder(), cells: make([]pgtext.Cell, len(t.Columns)), put: put, report: j.OnSnapshot}
+		w.progress = table.Progress{Table: t.Root().Name.String(), Partition: -1, Total: t.Estimate()}
 		w.report(w.progress)
 		if _, err := conn.PgConn().CopyTo(ctx, w, t.CopySQL()); err != nil {
 			return err
 		}
-		w.progress.Done = true
+		w.progress.Finished = true
 		w.report(w.progress)
 		return nil
 	}
@@ -131,8 +132,8 @@ type rowWriter struct {
 	line     []byte
 	key, row []byte
 	put      func(key, row []byte) error
-	progress Progress
-	report   func(Progress)
+	progress table.Progress
+	report   func(table.Progress)
 }
 
 func (w *rowWriter) Write(line []byte) (int, error) {
@@ -142,7 +143,7 @@ func (w *rowWriter) Write(line []byte) (int, error) {
 	}
 	w.key, _ = w.encoder.AppendKey(w.key[:0], w.cells) // a key's columns are NOT NULL
 	w.row = w.encoder.AppendRow(w.row[:0], w.cells)
-	if w.progress.Rows++; w.progress.Rows%progressRows == 0 {
+	if w.progress.Done++; w.progress.Done%progressRows == 0 {
 		w.report(w.progress)
 	}
 	return len(line), w.put(w.key, w.row)

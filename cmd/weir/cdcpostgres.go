@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir/cdc/postgres"
 	"github.com/weir/weir/changelog"
+	"github.com/weir/weir/table"
 )
 
 // sourceFlags say what to copy from PostgreSQL.
@@ -77,7 +78,7 @@ WAL for the replication slot: when you are done, run 'weir cdc remove'.`,
   weir --dir data table get public.orders '{"id":7}'`,
 	}, "a table to copy, as `SCHEMA.NAME` with quotes as in SQL; may be repeated")
 	cmd.RunE = c.withConsole(cmd, "", compacting, func(ctx context.Context, log *changelog.Log, _ []string) error {
-		f.Progress = c.snapshotProgress()
+		f.OnSnapshot = c.snapshotProgress()
 		err := c.copyTables(ctx, log, f.Config, once)
 		if errors.Is(err, postgres.ErrStale) {
 			err = fmt.Errorf("%w, with --resnapshot", err)
@@ -113,17 +114,17 @@ func (c *cli) copyTables(ctx context.Context, log *changelog.Log, config postgre
 	return err
 }
 
-func (c *cli) snapshotProgress() func(postgres.Progress) {
+func (c *cli) snapshotProgress() func(table.Progress) {
 	var bar *progressbar.ProgressBar
-	return func(p postgres.Progress) {
+	return func(p table.Progress) {
 		switch {
-		case p.Done:
+		case p.Finished:
 			_ = bar.Close() // A bar that cannot be drawn stops nothing.
-			c.sayf("Read %s of %s.", count(p.Rows, "row"), p.Table)
-		case p.Rows == 0:
-			bar = c.progress("Reading "+p.Table, cmp.Or(p.Estimate, -1))
-		case p.Estimate == 0 || p.Rows < p.Estimate:
-			_ = bar.Set64(p.Rows)
+			c.sayf("Read %s of %s.", count(p.Done, "row"), p.Table)
+		case p.Done == 0:
+			bar = c.progress("Reading "+p.Table, cmp.Or(p.Total, -1))
+		case p.Total == 0 || p.Done < p.Total:
+			_ = bar.Set64(p.Done)
 		}
 	}
 }

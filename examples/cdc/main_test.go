@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/pgtest"
 	"github.com/weir/weir/stream"
 	"github.com/weir/weir/stream/streamtest"
+	"github.com/weir/weir/table"
 )
 
 //go:embed schema.sql
@@ -59,8 +60,8 @@ func TestMain(m *testing.M) {
 	config := postgres.Config{DSN: os.Getenv("WEIR_VICTIM_DSN"), Tables: tables}
 	if os.Getenv("WEIR_VICTIM_STALLS") == "true" {
 		config.Resnapshot = true
-		config.Progress = func(p postgres.Progress) {
-			if p.Done && p.Table == "public.orders" {
+		config.OnSnapshot = func(p table.Progress) {
+			if p.Finished && p.Table == "public.orders" {
 				fmt.Println("in the snapshot")
 				time.Sleep(10 * time.Minute)
 			}
@@ -143,7 +144,7 @@ func TestKillsAndAServerRestartLeaveTheViewEqualToSQL(t *testing.T) {
 	must(t, err)
 	defer log.Close()
 	config := postgres.Config{DSN: server.DSN, Tables: tables, StopIfStale: true} // a new snapshot would hide a loss
-	config.Progress = func(postgres.Progress) { t.Error("the last start took a snapshot") }
+	config.OnSnapshot = func(table.Progress) { t.Error("the last start took a snapshot") }
 	copier, err := postgres.Start(ctx, log, config)
 	must(t, err)
 	b := stream.NewBuilder("shop")

@@ -20,6 +20,7 @@ const (
 	AppCursor   = 1 // the data in an app's cursors
 	KafkaCursor = 1 // a cursor's record on Kafka
 	Postgres    = 1 // the data in the cursors of a PostgreSQL copier
+	Sink        = 1 // a sink's rows in the SQL table weir_sinks
 )
 
 // ErrNewer is wrapped by every refusal here.

@@ -43,7 +43,7 @@ func (w *rows) open(l *life) (err error) {
 	}
 	var replayed int64
 	w.table, err = table.Open(l.ctx, l.log, "rows", serde.String(), serde.String(),
-		table.Partitions(w.partitions), table.TopicSettings(w.settings), table.OnRestore(func(done, _ int64) { replayed = done }))
+		table.Partitions(w.partitions), table.TopicSettings(w.settings), table.OnRestore(func(p table.Progress) { replayed = p.Done }))
 	if err != nil {
 		return err
 	}

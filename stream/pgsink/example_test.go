@@ -25,7 +25,7 @@ func bank(name string) (*stream.Builder, stream.Stream[string, int64], stream.Ta
 
 func keepAccounts(pool *pgxpool.Pool, accounts stream.Table[string, Account]) {
 	// CREATE TABLE accounts (id text PRIMARY KEY, cents bigint, payments bigint)
-	accounts.Sink("sql", pgsink.NewTable[string, Account](pool, "public", "accounts").
+	accounts.Sink("sql", pgsink.NewTable[string, Account](pool, "accounts", pgsink.Schema("public")).
 		Key("id", func(id string) string { return id }).
 		Column("cents", func(a Account) int64 { return a.Cents }).
 		Column("payments", func(a Account) int64 { return a.Payments }))

@@ -135,7 +135,7 @@ func TestNamesAndValuesStayWhatTheyAre(t *testing.T) {
 		Ratio float64
 		Note  *string
 	}
-	sink := pgsink.NewTable[key, row](db.pool, "a.b", `x"; DROP TABLE y; --`).
+	sink := pgsink.NewTable[key, row](db.pool, `x"; DROP TABLE y; --`, pgsink.Schema("a.b")).
 		Key("select", func(k key) string { return k.A }).
 		Key("$1", func(k key) string { return k.B }).
 		Column("mood", func(row) mood { return "glad" }).
@@ -155,6 +155,7 @@ func TestNamesAndValuesStayWhatTheyAre(t *testing.T) {
 	db.has(`SELECT "select", "$1", mood, tags, doc->>'A', extract(epoch FROM at), raw, ratio, note IS NULL, kept FROM "a.b"."x""; DROP TABLE y; --"`,
 		`'); --\é|ab |glad|{"a,\"b\"","NULL"}|2|1.000001|\x00ff|0.1|f|default`,
 		`ab|c  |glad||0|1.000001||Infinity|t|default`)
+	db.has(`SELECT count(*), to_regclass('public.weir_sinks') IS NULL FROM "a.b".weir_sinks`, "1|t")
 }
 
 func TestWhatCannotBeWrittenIsRefusedWhole(t *testing.T) {
@@ -185,6 +186,24 @@ func TestWhatCannotBeWrittenIsRefusedWhole(t *testing.T) {
 	db.has("SELECT id FROM t UNION ALL SELECT sink FROM weir_sinks WHERE count > 0")
 	check(writeTo(db.ctx, keyed, put("a", ""), put("a", "")))
 	db.has("SELECT id FROM t", "a")
+}
+
+// The table is spelled out as the first release made it.
+func TestStoredPositionsAreReadAndNewerOnesRefused(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, bankSchema+`;
+		CREATE TABLE weir_sinks (
+			sink text, partition integer, format integer NOT NULL, writer bigint NOT NULL,
+			epoch bigint NOT NULL DEFAULT 0, count bigint NOT NULL DEFAULT 0, PRIMARY KEY (sink, partition));
+		INSERT INTO weir_sinks VALUES ('old', 0, 1, 5, 6, 7), ('new', 0, 99, 5, 6, 7)`)
+	if _, at, err := pgsink.Func(db.pool, "old", addToTotal).Open(db.ctx, 0); err != nil || at != (stream.Position{Epoch: 6, Count: 7}) {
+		t.Errorf("got %+v, %v", at, err)
+	}
+	for partition := range 2 {
+		_, _, err := pgsink.Func(db.pool, "new", addToTotal).Open(db.ctx, partition)
+		mentions(t, err, `sink "new" has format 99`, "upgrade weir")
+	}
+	db.has("SELECT * FROM weir_sinks WHERE sink = 'new'", "new|0|99|5|6|7")
 }
 
 func TestAReplacedWriterWritesNothing(t *testing.T) {

@@ -20,16 +20,17 @@ import (
 // Of a key's changes in one batch, only the last is written.
 type Table[K, V any] struct {
 	pool         *pgxpool.Pool
-	name         pgx.Identifier
+	name         string
+	config       config
 	keys, values []string
 	ofKey        []func(K) any
 	ofValue      []func(V) any
 }
 
-// NewTable returns a sink with no columns yet. The name is a table's, or a
-// schema's and a table's. It and the columns' names are quoted, so case matters.
-func NewTable[K, V any](pool *pgxpool.Pool, name ...string) Table[K, V] {
-	return Table[K, V]{pool: pool, name: slices.Clone(name)}
+// NewTable returns a sink with no columns yet. The names of the table and of its
+// columns are quoted, so case matters, and a dot is part of a name: see [Schema].
+func NewTable[K, V any](pool *pgxpool.Pool, name string, options ...Option) Table[K, V] {
+	return Table[K, V]{pool: pool, name: name, config: configure(options)}
 }
 
 // Key returns t with another of the columns that identify a row. Together they
@@ -50,23 +51,24 @@ func (t Table[K, V]) Column[T any](column string, of func(V) T) Table[K, V] {
 
 // Open checks the SQL table, and implements [stream.Sink].
 func (t Table[K, V]) Open(ctx context.Context, partition int) (stream.SinkWriter[K, V], stream.Position, error) {
-	if t.pool == nil || len(t.name) == 0 || len(t.keys) == 0 {
+	if t.pool == nil || t.name == "" || len(t.keys) == 0 {
 		return nil, stream.Position{}, errors.New("a pgsink.Table needs a pool, a name and at least one Key")
 	}
+	name := t.config.qualify(t.name)
 	var target *upsert.Target
 	err := transact(ctx, t.pool, func(tx pgx.Tx) (err error) {
-		target, err = upsert.Describe(ctx, tx, t.name, t.keys, t.values)
+		target, err = upsert.Describe(ctx, tx, name, t.keys, t.values)
 		return err
 	})
 	if err != nil {
-		return nil, stream.Position{}, fmt.Errorf("table %s: %w", t.name.Sanitize(), err)
+		return nil, stream.Position{}, fmt.Errorf("table %s: %w", name.Sanitize(), err)
 	}
-	return Func(t.pool, target.Name, func(ctx context.Context, tx pgx.Tx, changes []stream.Pair[K, stream.Change[V]]) error {
+	return funcSink[K, V]{t.pool, target.Name, t.config, func(ctx context.Context, tx pgx.Tx, changes []stream.Pair[K, stream.Change[V]]) error {
 		if err := t.write(ctx, target.NewBatch(tx, len(changes)), changes); err != nil {
 			return fmt.Errorf("table %s: %w", target.Name, err)
 		}
 		return nil
-	}).Open(ctx, partition)
+	}}.Open(ctx, partition)
 }
 
 func (t Table[K, V]) write(ctx context.Context, batch *upsert.Batch, changes []stream.Pair[K, stream.Change[V]]) error {

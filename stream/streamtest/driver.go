@@ -58,7 +58,7 @@ func Partitions(n int) Option { return func(c *config) { c.partitions = n } }
 func StartAt(t time.Time) Option { return func(c *config) { c.start = t } }
 
 // AppOptions passes options to the app. Unless [stream.MaxClockSkew] is among
-// them, records may be any distance ahead of the wall clock.
+// them or the builder's, records may be any distance ahead of the wall clock.
 func AppOptions(opts ...stream.AppOption) Option {
 	return func(c *config) { c.app = append(c.app, opts...) }
 }
@@ -79,7 +79,6 @@ func New(t T, b *stream.Builder, opts ...Option) *Driver {
 		partitions: 1, start: time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC),
 		// Outputs are read whole, however far the clock has moved.
 		log: []changelog.Option{changelog.ManualCompaction()},
-		app: []stream.AppOption{stream.MaxClockSkew(250 * 365 * 24 * time.Hour)},
 	}
 	for _, o := range opts {
 		if o != nil {
@@ -133,10 +132,22 @@ func (d *Driver) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if d.app, err = d.builder.Start(ctx, d.log, d.config.app...); err != nil {
+	if d.app, err = d.builder.Start(ctx, d.log, append(anySkew(program), d.config.app...)...); err != nil {
 		return err
 	}
 	return d.settle(ctx)
+}
+
+// anySkew lifts the limit on clock skew, unless the builder has set one.
+func anySkew(program *engine.Program) []stream.AppOption {
+	given := engine.Config{MaxClockSkew: -1}
+	for _, apply := range program.Options {
+		_ = apply(&given) // Start reports it
+	}
+	if given.MaxClockSkew != -1 {
+		return nil
+	}
+	return []stream.AppOption{stream.MaxClockSkew(250 * 365 * 24 * time.Hour)}
 }
 
 func (d *Driver) settle(ctx context.Context) error { return (*engine.App)(d.app).Settle(ctx) }

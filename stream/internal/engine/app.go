@@ -32,6 +32,7 @@ import (
 	"github.com/weir/weir/internal/view"
 	"github.com/weir/weir/stream/internal/plan"
 	"github.com/weir/weir/stream/internal/upgrade"
+	"github.com/weir/weir/table"
 )
 
 // A Program is a graph, with the code of its nodes.
@@ -41,6 +42,8 @@ type Program struct {
 	Handlers map[*plan.Node]func(*Task) Handler
 	// Carried holds, for a source node, the serdes that its values keep downstream.
 	Carried map[*plan.Node][]any
+	// Options apply to the Config of each start.
+	Options []func(*Config) error
 
 	mu sync.Mutex // held while the graph is cut or sized
 }
@@ -90,7 +93,7 @@ type Config struct {
 	// Blame makes the error for a record that stops the app.
 	Blame func(p driver.Partition, offset int64, cause error) error
 	// Progress is told how far the restore of a table's partition has got.
-	Progress func(table string, partition int, done, total int64)
+	Progress func(table.Progress)
 }
 
 // An App is a running program.

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/store"
 	"github.com/weir/weir/serde"
 	"github.com/weir/weir/stream/internal/plan"
+	"github.com/weir/weir/table"
 )
 
 // A runner keeps one task going, through any number of rollbacks, for as long
@@ -117,15 +118,17 @@ func (r *runner) attempt(ctx context.Context) error {
 	}
 	defer writer.Close()
 	for _, s := range r.part.Stores {
-		var restored int64
+		progress := table.Progress{Table: s.Name, Partition: r.partition}
 		err := r.shards[s].Restore(ctx, func(done, total int64) {
-			restored = done
-			r.app.config.Progress(s.Name, r.partition, done, total)
+			progress.Done, progress.Total = done, total
+			r.app.config.Progress(progress)
 		})
-		r.count(Counters{Restored: restored})
+		r.count(Counters{Restored: progress.Done})
 		if err != nil {
 			return fmt.Errorf("restoring table %q: %w", s.Name, err)
 		}
+		progress.Finished = true
+		r.app.config.Progress(progress)
 	}
 	r.bulletin.post(func(b *bulletin) { b.running = true })
 	for s, shard := range r.shards {
