@@ -115,7 +115,7 @@ func checkGoldenRows(t *testing.T, log *changelog.Log, topic string) {
 		Tags  []string     `json:"tags"`
 		Raw   []byte       `json:"raw"`
 	}
-	items, err := table.Follow(t.Context(), log, topic, cdc.Keys(), cdc.Rows[item]())
+	items, err := table.Follow(t.Context(), log, topic, cdc.Keys("id", "line"), cdc.Rows[item]())
 	succeed(t, err)
 	var got []string
 	for _, key := range []cdc.Key{cdc.KeyOf("id", 1).And("line", "a"), cdc.KeyOf("id", 2).And("line", "gone"), cdc.KeyOf("id", 3).And("line", "b")} {
