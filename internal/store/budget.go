@@ -22,7 +22,7 @@ type budget struct {
 
 func (b *budget) blocks() int64  { return max(b.total/8, 1<<20) }
 func (b *budget) layers() int64  { return min(b.total/16*3, layer.MaxSize/2) }
-func (b *budget) filters() int64 { return b.total / 16 }
+func (b *budget) filters() int64 { return b.total / 8 }
 func (b *budget) caches() int64  { return b.total / 4 }
 
 // flushDue leaves half of the layers' share to fill while the other is written.

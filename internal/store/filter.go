@@ -9,17 +9,19 @@ import (
 
 const (
 	// roomyKeys is how many keys a new filter has for each of its words, which
-	// leaves room to grow. At fullKeys, one new key in 30 passes for a known one.
-	roomyKeys = 2
-	fullKeys  = 8
+	// leaves room to grow. At fullKeys, one new key in 30 passes for a known one,
+	// and at uselessKeys every other one does.
+	roomyKeys   = 2
+	fullKeys    = 8
+	uselessKeys = 32
 	// minMisses and rowsPerMiss say when futile reads of Pebble have cost about
 	// as much as building a filter would.
 	minMisses   = 1024
-	rowsPerMiss = 8
+	rowsPerMiss = 32
 )
 
 // A filter is a Bloom filter over the keys that Pebble has for one shard. Each
-// key sets five bits of one word. A nil filter may have any key.
+// key sets four bits of one word. A nil filter may have any key.
 type filter struct {
 	words []atomic.Uint64
 	keys  int64 // guarded by Shard.mu
@@ -30,12 +32,13 @@ type filterState struct {
 	current  *filter
 	next     *filter // being built; flushes add to it too
 	building bool
+	wanted   bool  // whether any read of Pebble was futile
 	misses   int64 // futile reads of Pebble since the last build
 }
 
 func (f *filter) place(hash uint64) (word *atomic.Uint64, mask uint64) {
 	i, _ := bits.Mul64(hash, uint64(len(f.words)))
-	return &f.words[i], 1<<(hash&63) | 1<<(hash>>6&63) | 1<<(hash>>12&63) | 1<<(hash>>18&63) | 1<<(hash>>24&63)
+	return &f.words[i], 1<<(hash&63) | 1<<(hash>>6&63) | 1<<(hash>>12&63) | 1<<(hash>>18&63)
 }
 
 func (f *filter) mayHave(hash uint64) bool {
@@ -56,11 +59,17 @@ func (f *filter) add(hash uint64) bool {
 	return true
 }
 
-// newFilter returns nil if the budget has no room for a useful filter.
-func (b *budget) newFilter(keys int64) *filter {
-	free := (b.filters() - b.filtering.Load()) / 8
-	words := min(keys/roomyKeys+8, free/2) // half stays for other shards
-	if words <= keys/fullKeys {
+// newFilter returns a filter for a shard's keys, out of all that want one, to
+// replace old, which may be nil. It returns nil if there is no room for a better one.
+func (b *budget) newFilter(keys, all int64, old *filter) *filter {
+	var held int64
+	if old != nil {
+		held = int64(len(old.words))
+	}
+	free := (b.filters()-b.filtering.Load())/8 + held
+	fair := int64(float64(b.filters()/8) * float64(keys) / float64(max(all, keys, 1)))
+	words := min(keys/roomyKeys+8, max(fair, free/8), free)
+	if words <= keys/uselessKeys || old != nil && 4*(old.keys/held) <= 5*(keys/words) {
 		return nil
 	}
 	b.filtering.Add(8 * words)
@@ -92,7 +101,7 @@ func (sh *Shard) filtersFor(count int) filters {
 	bare := sh.rows == 0
 	if bare && count > 0 && !sh.scratch {
 		sh.store.budget.freeFilter(&sh.filter.current)
-		sh.filter.current = sh.store.budget.newFilter(int64(count))
+		sh.filter.current = sh.store.budget.newFilter(int64(count), 0, nil)
 	}
 	return filters{sh.filter.current, sh.filter.next, bare}
 }
@@ -106,7 +115,11 @@ func (sh *Shard) wrote(f *filter, rows, added int64) {
 		return
 	}
 	sh.rows += max(added, min(rows, 1))
-	if f.keys += added; f.keys > 2*fullKeys*int64(len(f.words)) && f == sh.filter.current {
+	most := int64(uselessKeys)
+	if !sh.filter.wanted { // as in a restore, which it would only slow
+		most = fullKeys
+	}
+	if f.keys += added; f.keys > most*int64(len(f.words)) && f == sh.filter.current {
 		sh.store.budget.freeFilter(&sh.filter.current)
 	}
 }
@@ -116,7 +129,7 @@ func (sh *Shard) wrote(f *filter, rows, added int64) {
 func (sh *Shard) missed() {
 	sh.mu.Lock()
 	f := &sh.filter
-	f.misses++
+	f.misses, f.wanted = f.misses+1, true
 	worn := f.current == nil || f.current.keys > fullKeys*int64(len(f.current.words))
 	build := worn && !f.building && f.misses > max(minMisses, sh.rows/rowsPerMiss)
 	f.building = f.building || build
@@ -132,10 +145,11 @@ func (sh *Shard) buildFilter() {
 	s := sh.store
 	var next *filter
 	keys, ok := sh.readKeys(nil)
+	all := s.keysToFilter()
 	// Between two flushes: each is either in Pebble by now, or adds to next.
 	if ok && s.writing.acquire(s.ctx) == nil {
 		sh.mu.Lock()
-		next = s.budget.newFilter(keys)
+		next = s.budget.newFilter(keys, all, sh.filter.current)
 		sh.filter.next = next
 		sh.mu.Unlock()
 		s.writing.release()
@@ -151,7 +165,21 @@ func (sh *Shard) buildFilter() {
 		sh.filter.current, sh.filter.next = next, sh.filter.current
 	}
 	s.budget.freeFilter(&sh.filter.next)
-	sh.filter.building, sh.filter.misses = false, 0
+	if sh.filter.building, sh.filter.misses = false, 0; next == nil {
+		sh.filter.misses = -keys / 4 // the next try is unlikely to fare better
+	}
+}
+
+// keysToFilter is roughly how many keys the shards have that want a filter.
+func (s *Store) keysToFilter() (keys int64) {
+	for _, sh := range s.list() {
+		sh.mu.Lock()
+		if sh.filter.wanted {
+			keys += sh.rows
+		}
+		sh.mu.Unlock()
+	}
+	return keys
 }
 
 // readKeys counts the shard's keys in Pebble, and adds them to f, which may be nil.

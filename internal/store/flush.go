@@ -174,12 +174,23 @@ func (r run) write(f *fileSet, files int, shared *disk.Writer) {
 	var work sync.WaitGroup
 	for i := range files {
 		work.Go(func() {
-			w := f.newWriter()
-			r.shard.writeRows(w, sorted.Slice(i*sorted.Len()/files, (i+1)*sorted.Len()/files), filters)
+			w, rows := f.newWriter(), sorted.Slice(i*sorted.Len()/files, (i+1)*sorted.Len()/files)
+			w.Expect(sample(rows))
+			r.shard.writeRows(w, rows, filters)
 			w.Cut()
 		})
 	}
 	work.Wait()
+}
+
+// sample returns a few blocks' worth of keys and values, from all over some rows.
+func sample(rows layer.Sorted) (data []byte) {
+	const picks, longest = 128, 1024
+	for i := 0; i < rows.Len(); i += rows.Len()/picks + 1 {
+		row := rows.Row(i)
+		data = append(append(data, row.Key[:min(len(row.Key), longest)]...), row.Value[:min(len(row.Value), longest)]...)
+	}
+	return data
 }
 
 // writeRows writes changes, and keeps the filters true. Store.writing is held

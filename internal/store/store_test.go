@@ -281,3 +281,22 @@ func TestAQuietWriterKeepsItsFloorFresh(t *testing.T) {
 	r.write(numbered(0, 10, 10))
 	r.eventually("the floor is refreshed", func() bool { return r.shard.Position() == driver.Position{Offset: 10, Floor: freshFloor} })
 }
+
+func TestALargeFlushIsCompressedIfItCanBe(t *testing.T) {
+	const count, size = 5000, 1000
+	for _, repeats := range []int{1, 10} {
+		r := newRig(t)
+		r.options.Budget = 0
+		r.open()
+		rows, rng := map[string]string{}, rand.New(rand.NewPCG(1, 1))
+		for i := range count {
+			rows[fmt.Sprint(i)] = strings.Repeat(noise(rng, size/repeats), repeats)
+		}
+		r.write(rows)
+		r.must(r.store.Flush(r.ctx))
+		r.check(store.Range{})
+		if got, most := r.tableBytes(), 2*count*size/repeats; got > most {
+			t.Errorf("values of %d equal parts take %d bytes, want at most %d", repeats, got, most)
+		}
+	}
+}

@@ -135,6 +135,10 @@ func (d *Disk) pebbleOptions() *pebble.Options {
 		CacheSize:          d.CacheBytes,
 		MemTableSize:       256 << 10, // never written to
 		MaxOpenFiles:       maxOpenFiles,
+		// A small budget makes small flushes, and each merge of them rewrites the
+		// level below. So more of them are merged at once, into a smaller level.
+		L0CompactionThreshold: 8,
+		LBaseMaxBytes:         min(8*d.CacheBytes, 64<<20),
 		// By default the MANIFEST alone would grow to 128 MB.
 		MaxManifestFileSize: 1 << 20,
 		CompactionConcurrencyRange: func() (lower, upper int) {
@@ -152,6 +156,9 @@ func (d *Disk) pebbleOptions() *pebble.Options {
 	}
 	o.TargetFileSizes[0] = 8 << 20
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the other levels follow
+	// The shards' own filters stop most reads of missing keys, so a read that comes
+	// this far finds its key, and this filter would only crowd the block cache.
+	o.Levels[6].FilterPolicy = pebble.NoFilterPolicy
 	// Excised data would linger in the files that it shares with other ranges.
 	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })

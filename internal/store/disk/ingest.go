@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	pebblefs "github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/klauspost/compress/s2"
 )
 
 // maxFileBytes bounds the keys and values of one file, whose index and filter
@@ -18,12 +19,20 @@ const maxFileBytes = 32 << 20
 type Writer struct {
 	disk  *Disk
 	table *sstable.Writer
-	size  int // written to table
+	size  int  // written to table
+	plain bool // whether compressing would be in vain
 	paths []string
 }
 
 // NewWriter returns a writer that has no file yet.
 func (d *Disk) NewWriter() *Writer { return &Writer{disk: d} }
+
+// Expect shows the writer some rows like those to come, back to back. If they do
+// not compress, it will not try, which is a quarter of its work.
+func (w *Writer) Expect(sample []byte) {
+	size := s2.EstimateBlockSize(sample)
+	w.plain = size < 0 || size > len(sample)-len(sample)/8 // Pebble, too, keeps no smaller gain
+}
 
 // Set gives a key a value.
 func (w *Writer) Set(key, value []byte) {
@@ -75,6 +84,9 @@ func (w *Writer) ready(size int) bool {
 			return false
 		}
 		options := d.pebble.MakeWriterOptions(0, d.pebble.FormatMajorVersion.MaxTableFormat())
+		if w.plain {
+			options.Compression = sstable.NoCompression
+		}
 		w.table = sstable.NewWriter(objstorageprovider.NewFileWritable(f), options)
 		w.paths = append(w.paths, path)
 	}

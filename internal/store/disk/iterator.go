@@ -40,7 +40,7 @@ func (d *Disk) Acquire() (*Iterator, error) {
 		d.idle = d.idle[:n-1]
 		return it, nil
 	}
-	inner, err := d.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	inner, err := d.db.NewIter(nil)
 	if err != nil {
 		return nil, d.classify(err)
 	}

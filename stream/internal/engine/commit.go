@@ -226,14 +226,24 @@ func (t *Task) relieve() error {
 	if !t.overdrawn() {
 		return nil
 	}
-	// Only rows that the shards have can go. If those are too few, commit.
-	if t.trim(); t.cached() > t.allowance.Limit()*3/4 {
-		if err := t.flush(); err != nil {
-			return err
+	// Only rows that the shards have can go, and many others would push out the
+	// best of those.
+	for _, settle := range []func() error{t.finishCommit, t.flush} {
+		if t.pinned() > t.allowance.Limit()/4 {
+			if err := settle(); err != nil {
+				return err
+			}
 		}
-		t.trim()
 	}
+	t.trim()
 	return nil
+}
+
+func (t *Task) pinned() (bytes int64) {
+	for _, c := range t.caches {
+		bytes += c.Pinned()
+	}
+	return bytes
 }
 
 func (t *Task) overdrawn() bool { return len(t.caches) > 0 && t.cached() > t.allowance.Limit() }

@@ -161,6 +161,9 @@ func (t *Task) run() error {
 	for t.ctx.Err() == nil {
 		settling := t.runner.settling.Load()
 		state, err := t.work()
+		if err == nil {
+			err = t.relieve() // with no worker, since it may wait for the log
+		}
 		if err != nil {
 			return err
 		}
@@ -217,7 +220,7 @@ func (t *Task) work() (state pace, err error) {
 	for _, in := range t.inputs {
 		state.dry = state.dry && in.position().Offset >= in.reader.End()
 	}
-	return state, t.relieve()
+	return state, nil
 }
 
 // timerError is for a failure that no record is to blame for. It is never

@@ -79,14 +79,18 @@ type entry struct {
 	commit           uint32 // the one that holds its last change
 	size             uint32 // an estimate of the memory that its value points to
 	flags            uint8
+	idle             uint8 // how many Trims have passed since it was last found
 }
 
 const (
 	known   uint8 = 1 << iota // the cache, not the shard, says whether there is a row
 	present                   // there is
 	absent                    // no commit so far leaves a row, so a delete needs no tombstone
-	reused                    // found again since the last Trim
 )
+
+// A key's first use counts as an old one, so that keys which come once do not
+// push out those which keep coming. A row in the shard has come before.
+const idleLoaded, idleNew, maxIdle = 8, 12, 15
 
 const (
 	minIndex   = 16
@@ -102,7 +106,7 @@ func (c *Cache) Find(key []byte) Slot {
 		if cell := c.index[at]; cell>>32 == hash {
 			s := Slot(cell) - 1
 			if e := &c.entries[s]; string(c.keys[e.keyStart:e.keyEnd]) == string(key) {
-				e.flags, c.last = e.flags|reused, s
+				e.idle, c.last = 0, s
 				return s
 			}
 		}
@@ -110,7 +114,7 @@ func (c *Cache) Find(key []byte) Slot {
 	s := Slot(len(c.entries))
 	c.index[at], c.last = hash<<32|uint64(s+1), s
 	c.keys = append(c.keys, key...)
-	c.entries = append(c.entries, entry{keyStart: uint32(len(c.keys) - len(key)), keyEnd: uint32(len(c.keys))})
+	c.entries = append(c.entries, entry{keyStart: uint32(len(c.keys) - len(key)), keyEnd: uint32(len(c.keys)), idle: idleNew})
 	c.values.grow()
 	if 2*len(c.entries) > len(c.index) {
 		old := c.index
@@ -168,7 +172,7 @@ func (c *Cache) load(s Slot, row store.Row) error {
 		return &Failure{fmt.Errorf("table %q, key %.100q: reading the stored row: %w", c.name, c.Key(s), err)}
 	}
 	e := &c.entries[s]
-	e.flags, e.time = e.flags|known|present, row.Time
+	e.flags, e.time, e.idle = e.flags|known|present, row.Time, min(e.idle, idleLoaded)
 	c.measure(e, len(row.Value))
 	return nil
 }

@@ -161,3 +161,31 @@ func TestAScheduleDrainsInOrderAndOnce(t *testing.T) {
 		t.Fatalf("drained %v and next is %d, want %v and 30", got, q.Next(), want)
 	}
 }
+
+func TestKeysThatComeOnceDoNotPushOutThoseThatKeepComing(t *testing.T) {
+	b := newBench(t)
+	use := func(key string) (cached bool) {
+		s := b.Find([]byte(key))
+		cached = b.entries[s].flags&known != 0
+		n, _, err := b.Get(s)
+		b.Put(s, must(n, err)+1, 0)
+		return cached
+	}
+	for round := range 40 {
+		// Each of 40 keys comes in every fourth round, which is the head start of a stored row.
+		for i := range 10 {
+			if key := fmt.Sprintf("often-%02d", round%4*10+i); !use(key) && round >= 8 {
+				t.Fatalf("round %d: %s was evicted", round, key)
+			}
+		}
+		for i := range 100 {
+			use(fmt.Sprintf("once%02d%02d", round, i))
+		}
+		b.seal()
+		b.apply()
+		target := 60 * b.bytesOf(&b.entries[0])
+		if b.Trim(target); b.Bytes() != target {
+			t.Fatalf("round %d: trimmed to %d bytes, want %d", round, b.Bytes(), target)
+		}
+	}
+}
