@@ -181,6 +181,8 @@ func TestUnfitTablesAreRefusedAndStayWritable(t *testing.T) {
 		CREATE VIEW v AS TABLE a; CREATE TABLE "Caps" (id int PRIMARY KEY); CREATE TABLE heir () INHERITS (a); INSERT INTO heir VALUES (5, 5)`)
 	r.expectError(r.try("a", "keyless", "nothing", "deferred", "unlogged", "v", "Caps"),
 		"no primary key", "REPLICA IDENTITY DEFAULT", "DEFERRABLE", "SET LOGGED", "not a table", `did you mean public."Caps"`)
+	r.Exec("CREATE TABLE p (id int NOT NULL) PARTITION BY LIST (id); CREATE UNIQUE INDEX i ON p (id); ALTER TABLE p REPLICA IDENTITY USING INDEX i")
+	r.expectError(r.try("p"), "a new partition would not inherit")
 	if made := r.Query("TABLE pg_publication"); len(made) > 0 {
 		t.Fatal(made)
 	}

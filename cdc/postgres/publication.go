@@ -82,6 +82,8 @@ func (j *job) checkPublication(p *publication, tables []*catalog.Table) error {
 		case t.Published != nil:
 		case j.borrowed:
 			problems = append(problems, fmt.Errorf("table %s is not published: run ALTER PUBLICATION %s ADD TABLE %s", table, name, table))
+		case t.Partitioned() && !t.PrimaryKey:
+			problems = append(problems, fmt.Errorf("table %s has no primary key, and a new partition would not inherit its replica identity, so updates would fail once it is published: add one, or create a publication, and name that", table))
 		case !t.Owned:
 			problems = append(problems, fmt.Errorf("only its owner can publish table %s: connect as the owner, or have the owner create a publication, and name that", table))
 		}

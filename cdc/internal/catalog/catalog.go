@@ -31,6 +31,7 @@ type Table struct {
 	Ancestors  []uint32        // the tables that it is a partition of
 	MoneyScale int
 
+	PrimaryKey  bool // whether it has one that is not deferrable, whatever its replica identity
 	Readable    bool // its schema
 	Owned       bool
 	RowSecurity bool // whether policies hide rows from this user

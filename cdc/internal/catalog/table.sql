@@ -22,6 +22,7 @@ WITH RECURSIVE root AS (
 SELECT json_build_object(
 	'readable', has_schema_privilege(root.relnamespace, 'USAGE'),
 	'owned', pg_has_role(root.relowner, 'USAGE'),
+	'primaryKey', EXISTS (SELECT FROM pg_index WHERE indrelid = root.oid AND indisprimary AND indimmediate),
 	'rowSecurity', row_security_active(root.oid),
 	'moneyScale', scale(1::money::numeric),
 	'relations', (SELECT json_agg(json_build_object(
