@@ -64,7 +64,8 @@ type trial struct {
 	clients      sync.WaitGroup
 	enough       atomic.Bool
 	count        atomic.Int64
-	acknowledged sync.Map // of a transfer's ID, its Leg
+	allowed      atomic.Int64 // the count at which the clients rest
+	acknowledged sync.Map     // of a transfer's ID, its Leg
 }
 
 func startTrial(t *testing.T, replicas int, brokers, name string) *trial {
@@ -145,7 +146,11 @@ func (t *trial) get(request, body string, into any) {
 
 // transfer is one client. Some of its transfers go to an account that does not exist.
 func (t *trial) transfer(client int) {
-	for n := 0; !t.enough.Load(); n++ {
+	for n := 0; !t.enough.Load() && t.ctx.Err() == nil; n++ {
+		if t.count.Load() >= t.allowed.Load() {
+			time.Sleep(2 * time.Millisecond)
+			continue
+		}
 		leg := Leg{fmt.Sprint(rand.N(accounts)), fmt.Sprint(rand.N(accounts + 1)), 1 + rand.Int64N(100)}
 		key := fmt.Sprint(client, "-", n)
 		status, answer := t.send("PUT /accounts/"+leg.From+"/transfers/"+key, fmt.Sprintf(`{"to":%q,"cents":%d}`, leg.To, leg.Cents))
@@ -167,10 +172,13 @@ func (t *trial) until(what string, holds func() bool) {
 	}
 }
 
-// progress waits for more transfers than can be under way.
+// progress waits for more transfers than can be under way, and returns with the
+// clients still busy. They then rest: the saga has two steps to take for each of
+// theirs, so its backlog would otherwise grow for as long as the trial ran.
 func (t *trial) progress() {
 	t.Helper()
 	goal := t.count.Load() + 20
+	t.allowed.Store(goal + 30)
 	t.until("transfers go on", func() bool { return t.count.Load() >= goal })
 }
 
@@ -179,9 +187,14 @@ func (t *trial) audit() {
 	t.enough.Store(true)
 	t.clients.Wait()
 	balances := make([]Account, accounts)
+	var logged time.Time
 	t.until("every transfer has ended", func() bool {
 		for i := range balances {
 			t.get(fmt.Sprint("GET /accounts/", i), "", &balances[i])
+		}
+		if time.Since(logged) > 5*time.Second { // which tells a slow saga from one that is stuck
+			logged = time.Now()
+			t.Logf("after %d transfers, the accounts are %+v", t.count.Load(), balances)
 		}
 		return !slices.ContainsFunc(balances, func(a Account) bool { return a.Pending != 0 })
 	})
