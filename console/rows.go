@@ -130,6 +130,12 @@ func (c *Console) getRow(k *call) error {
 		return k.err
 	}
 	row, ok, err := r.Get(k.ctx, key, nil)
+	if err == nil && !ok && !r.style.Raw && !k.query.Has("key_format") {
+		if unspaced := display.Unspaced(key); unspaced != nil {
+			key = unspaced
+			row, ok, err = r.Get(k.ctx, key, nil)
+		}
+	}
 	switch {
 	case err != nil:
 		return err

@@ -71,6 +71,10 @@ func TestServeWorksBesideAWriter(t *testing.T) {
 	has(t, fetch(t, url+"api/tables/t/row?key=a"), `"value":1`)
 	weir(t, 0, "a:2\n", dir, "produce", "t", "-K:")
 	has(t, weir(t, 0, "", "--url", url, "table", "get", "t", "a"), `{"key":"a","value":2}`)
+	weir(t, 0, `{"key":{"x":1,"y":2},"value":3}`, dir, "produce", "t")
+	has(t, fetch(t, url+`api/tables/t/row?fresh=true&key={"x":+1,+"y":+2}`), `"key":{"x":1,"y":2},"value":3`)
+	has(t, weir(t, 0, "", "--url", url, "table", "get", "t", `{"x": 1, "y": 2}`), `{"key":{"x":1,"y":2},"value":3}`)
+	has(t, weir(t, 1, "", "--url", url, "table", "get", "t", `{"y":2,"x":1}`), "in that order")
 	has(t, weir(t, 1, "a:3\n", "--url", url, "produce", "t", "-K:"), "--allow-writes")
 	for path, want := range map[string]string{"": "<html", "healthz": `"ok":true`, "readyz": `"ok":true`, "metrics": "weir_", "openapi.json": `"openapi"`} {
 		has(t, fetch(t, url+path), "200 OK", want)

@@ -6,6 +6,7 @@ import (
 	"encoding/json/jsontext"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -105,8 +106,7 @@ func tableGetCommand(c *cli) *cobra.Command {
 			return usagef("the key: %w", err)
 		}
 		value, err := while(c, "Reading "+topic.Name, func() (value []byte, err error) {
-			_, remote := consoleOf(log) // where a miss should not fetch the whole topic
-			if value, err = lastValue(ctx, log, topic, key); value != nil || err != nil || *mark != "" || remote {
+			if value, err = lastValue(ctx, log, topic, key); value != nil || err != nil || *mark != "" {
 				return value, err
 			}
 			if key, err = storedSpelling(ctx, log, topic, key); key == nil {
@@ -116,6 +116,9 @@ func tableGetCommand(c *cli) *cobra.Command {
 		})
 		if err != nil {
 			return err
+		}
+		if _, remote := consoleOf(log); value == nil && remote && strings.HasPrefix(args[1], "{") && strings.Contains(args[1], ",") {
+			return fmt.Errorf("topic %q has no row for the key %s, with its members in that order", topic.Name, args[1])
 		}
 		if value == nil {
 			return fmt.Errorf("topic %q has no row for the key %s", topic.Name, args[1])
@@ -129,6 +132,9 @@ func tableGetCommand(c *cli) *cobra.Command {
 // storedSpelling returns a key of the topic that is the same JSON object as key,
 // but compact or with its members in another order, or nil.
 func storedSpelling(ctx context.Context, log *changelog.Log, topic driver.Topic, key []byte) (stored []byte, err error) {
+	if _, remote := consoleOf(log); remote { // where a miss should not fetch the whole topic
+		return display.Unspaced(key), nil
+	}
 	sorted := func(key []byte) []byte {
 		out, err := jsontext.AppendFormat(nil, key, jsontext.ReorderRawObjects(true))
 		if err != nil || out[0] != '{' {

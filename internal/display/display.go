@@ -106,6 +106,15 @@ func TypedKey(f schema.Format, text string, mark Mark) ([]byte, error) {
 	return ParseValue(f, quoted, Plain)
 }
 
+// Unspaced returns a typed key that is a JSON object as weir would have stored it,
+// for a second look. It returns nil for any other key, and if that changes nothing.
+func Unspaced(key []byte) []byte {
+	if out, err := compact(key); err == nil && out[0] == '{' && len(out) < len(key) {
+		return out
+	}
+	return nil
+}
+
 // ParseValue returns the bytes of a value that Value showed. The result is not nil.
 func ParseValue(f schema.Format, json []byte, mark Mark) ([]byte, error) {
 	if mark == Text || mark == Base64 {
