@@ -20,6 +20,10 @@ import (
 
 const defaultBudget = 256 << 20
 
+// warmUps is how many runs the JVM gets before one counts. After a single one its
+// compiler is still at work, on cores that the app needs.
+const warmUps = 2
+
 // A match is a contest at one size, with the answer that every side must give.
 type match struct {
 	contest
@@ -93,9 +97,14 @@ func (m *match) onKafka(ctx context.Context, log *changelog.Log, prefix string) 
 
 // onPeer warms the peer up, and returns the side that runs on it.
 func (m *match) onPeer(ctx context.Context, peer *kafkastreams.Peer, log *changelog.Log, prefix string) (side, error) {
-	app, err := newPeerApp(ctx, log, m.name, prefix, m.budget())
-	if err == nil {
-		err = errors.Join(peer.Warm(app), deleteTopics(ctx, log, app.Name+"-"))
+	for range warmUps {
+		app, err := newPeerApp(ctx, log, m.name, prefix, m.budget())
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(peer.Warm(app), deleteTopics(ctx, log, app.Name+"-")); err != nil {
+			return nil, err
+		}
 	}
 	return func() (sample, error) {
 		app, err := newPeerApp(ctx, log, m.name, prefix, m.budget())
@@ -107,7 +116,7 @@ func (m *match) onPeer(ctx context.Context, peer *kafkastreams.Peer, log *change
 			return sample{}, err
 		}
 		return sampleOf(cost), m.judge(ctx, log, kafkaStreams, app.Name)
-	}, err
+	}, nil
 }
 
 // newPeerApp creates the app's output topic, which Kafka Streams does not.
