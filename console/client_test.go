@@ -79,9 +79,9 @@ func TestAnAnswerThatIsNotWholeIsAnError(t *testing.T) {
 	mux.HandleFunc("/api/tables/t/scan", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "event: row\ndata: {\"key\":\"YQ==\",\"value\":\"\"}\n\n")
 	})
-	server := httptest.NewServer(mux)
+	server := httptest.NewTLSServer(mux) // which only its own client trusts
 	defer server.Close()
-	client := must(console.Dial(server.URL))
+	client := must(console.Dial(server.URL, console.HTTPClient(server.Client())))
 	defer client.Close()
 	remote := must(client.View(t.Context(), "t", serde.String(), serde.String()))
 	if _, _, err := remote.Get(t.Context(), "a"); err == nil {

@@ -66,6 +66,16 @@ func ExampleSession() {
 	// Output: [a[1000,1000]=/x a[3000,3000]=/z a[1000,1000]=∅ a[3000,3000]=∅ a[1000,3000]=/x/z/y]
 }
 
+func ExampleSessionStream_Reduce() {
+	b := stream.NewBuilder("app")
+	b.Stream("in", text, text).GroupByKey().
+		Sessions(stream.Session(time.Second).Grace(2*time.Second)).
+		Reduce("pages", func(pages, more string) string { return pages + more }).
+		Final().To("out", spans{}, text)
+	showFrom(b, "in:a=x@1000", "in:a=z@3000", "in:a=y@2000", "in:a=w@9000")
+	// Output: [a[1000,3000]=xzy]
+}
+
 func ExampleTable_Final() {
 	b := stream.NewBuilder("app")
 	counts := b.Stream("in", text, text).GroupByKey().

@@ -32,12 +32,6 @@ func Private(t testing.TB) *Server {
 	return s
 }
 
-// Restart shuts the server down in good order, and starts it again.
-func (s *Server) Restart() {
-	s.t.Helper()
-	script(s.t, s.dir, "restart", "fast")
-}
-
 // Crash stops the server with no checkpoint, and starts it again.
 func (s *Server) Crash() {
 	s.t.Helper()
