@@ -51,7 +51,7 @@ func CompactionWorkers(n int) Option { return func(o *core.Options) { o.Cleaners
 
 // CompactionMemory caps the bytes that compaction uses. The default is a quarter
 // of the [MemoryBudget]. A key takes its length and about 20 bytes, and with
-// more keys than fit, a partition takes more passes.
+// more keys than fit, a partition is read more often.
 func CompactionMemory(bytes int64) Option { return func(o *core.Options) { o.CleanerMemory = bytes } }
 
 // CompactionRate caps the bytes a second that compaction reads and writes.

@@ -96,7 +96,7 @@ type Result struct {
 	BytesAfter    int64         `json:"bytes_after"`
 	BytesRead     int64         `json:"bytes_read"`
 	BytesWritten  int64         `json:"bytes_written"`
-	Passes        int           `json:"passes"` // above one if the keys did not fit in memory
+	Passes        int           `json:"passes"` // above one if the keys far outgrew the memory
 	Duration      time.Duration `json:"duration_ns"`
 }
 

@@ -18,6 +18,11 @@ func (b *bitmap) add(offset int64) {
 	b.words[i/64] |= 1 << (i % 64)
 }
 
+func (b *bitmap) remove(offset int64) {
+	i := uint64(offset - b.base)
+	b.words[i/64] &^= 1 << (i % 64)
+}
+
 func (b *bitmap) has(offset int64) bool {
 	i := uint64(offset - b.base)
 	return b.words[i/64]&(1<<(i%64)) != 0

@@ -57,6 +57,7 @@ type Cleaner struct {
 	telemetry *telemetry.Telemetry
 	readOnly  bool
 	memory    int64 // of each workspace
+	fills     int   // of the key map in one pass, at most
 	maxHold   time.Duration
 	throttle  throttle
 
@@ -86,6 +87,7 @@ func New(log *embedded.Log, local State, t *telemetry.Telemetry, o core.Options)
 	c := &Cleaner{
 		log: log, local: local, fs: log.FS(), clock: o.Clock, logger: o.Logger, telemetry: t, readOnly: o.ReadOnly,
 		memory:   cmp.Or(o.CleanerMemory, o.MemoryBudget/budgetShare) / int64(cleaners),
+		fills:    maxFills,
 		maxHold:  cmp.Or(o.TombstoneHold, defaultHoldCap),
 		throttle: throttle{clock: o.Clock, rate: o.CleanerRate},
 		pool:     make(chan *workspace, cleaners),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/changelog/internal/embedded"
@@ -17,6 +18,7 @@ type workspace struct {
 	keys       keymap.Map
 	live       bitmap // the dirty records that are the last of their key
 	tombstones bitmap // those of them that are tombstones
+	struck     bitmap // the clean records that they supersede, where keys cannot tell
 	scanner    segment.Scanner
 	spare      segment.Scanner // for going back while scanner goes on
 	records    []batch.Record
@@ -70,12 +72,17 @@ func (j *job) rollBelow(ctx context.Context, end int64) error {
 
 // scan passes visit each of a segment's batches, verified, until it fails.
 func (j *job) scan(ctx context.Context, g segment.Info, visit func(batch.Batch) error) error {
+	return j.scanFrom(ctx, g, 0, visit)
+}
+
+// scanFrom scans from the position of one of the segment's batches.
+func (j *job) scanFrom(ctx context.Context, g segment.Info, position int64, visit func(batch.Batch) error) error {
 	file, err := j.partition.Open(g)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	j.scanner.Reset(file, j.partition.Path(g), g, 0)
+	j.scanner.Reset(file, j.partition.Path(g), g, position)
 	return j.resume(ctx, visit)
 }
 
@@ -103,6 +110,15 @@ func (j *job) resume(ctx context.Context, visit func(batch.Batch) error) error {
 func (j *job) decode(b batch.Batch) (records []batch.Record, err error) {
 	j.records, err = j.scanner.Records(j.records[:0], b)
 	return j.records, err
+}
+
+// keepAll returns a set flag for each of n records, valid until the next call.
+func (j *job) keepAll(n int) []bool {
+	j.keep = slices.Grow(j.keep[:0], n)[:n]
+	for i := range j.keep {
+		j.keep[i] = true
+	}
+	return j.keep
 }
 
 // record notes in the state the work done since started, when the effort was before.

@@ -2,12 +2,9 @@ package cleaning
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sort"
 
 	"github.com/weir/weir/internal/batch"
-	"github.com/weir/weir/internal/keymap"
 	"github.com/weir/weir/internal/segment"
 )
 
@@ -19,10 +16,11 @@ type pass struct {
 	free     int64 // tombstones below it go
 	census   *census
 	nullKeys int64
+	refilled bool // whether the key map was filled more than once, so that struck stands in for it
 }
 
 // compact makes one pass over the dirty section below goal, or as much of it as
-// the key map takes.
+// its memory allows.
 func (j *job) compact(ctx context.Context, goal int64) (err error) {
 	started, before := j.clock.Now(), *j.work
 	if err := j.rollBelow(ctx, goal); err != nil {
@@ -66,77 +64,6 @@ func (j *job) expire(ctx context.Context) (err error) {
 	return p.finish(ctx, started, before)
 }
 
-// mapKeys finds the last record of each key in [from, to), and marks it in the
-// bitmaps. It lowers to if memory runs out, but takes at least one record.
-func (p *pass) mapKeys(ctx context.Context) error {
-	dirty := p.overlapping(p.from, p.to)
-	var records, bytes int64
-	for _, g := range dirty {
-		records, bytes = records+g.Records, bytes+g.Size
-	}
-	// A sixteenth of the memory is for the two bitmaps, and as much is left spare.
-	span := min(max(p.memory/16*8/2, 1), keymap.MaxSpan)
-	started := false
-	for _, g := range dirty {
-		err := p.scan(ctx, g, func(b batch.Batch) error {
-			if b.Next() <= p.from {
-				return nil
-			}
-			all, err := p.decode(b)
-			if err != nil {
-				return err
-			}
-			some := all[firstAt(all, p.from):firstAt(all, p.to)]
-			if !started && len(some) > 0 { // no bit is spent on a gap before the first record
-				started, p.from = true, some[0].Offset
-				p.to = min(p.to, p.from+span)
-				// Compressed keys may take more than their segments do.
-				if b.Codec() != batch.None {
-					bytes = p.memory
-				}
-				p.keys.Reset(p.from, min(max(p.memory/8*7-bufferBytes, p.memory/2), keymap.Need(records, bytes)))
-				some = some[:firstAt(some, p.to)]
-			}
-			taken := p.keys.Put(some)
-			for i := range taken {
-				if some[i].Key == nil {
-					p.nullKeys++
-				}
-			}
-			if taken < len(some) {
-				p.to = some[taken].Offset
-			}
-			if b.Next() >= p.to {
-				return errEnough
-			}
-			return nil
-		})
-		if errors.Is(err, errEnough) {
-			break
-		} else if err != nil {
-			return err
-		}
-	}
-	if !started {
-		p.from = p.to
-		p.keys.Reset(p.from, 0)
-	}
-	p.live.reset(p.from, p.to)
-	p.tombstones.reset(p.from, p.to)
-	for offset, tombstone := range p.keys.All() {
-		p.live.add(offset)
-		if tombstone {
-			p.tombstones.add(offset)
-		}
-	}
-	return nil
-}
-
-// firstAt returns the index of the first record at or past offset.
-func firstAt(records []batch.Record, offset int64) int {
-	return sort.Search(len(records), func(i int) bool { return records[i].Offset >= offset })
-}
-
 func (p *pass) mapped(from, to int64) bool { return from >= p.from && to <= p.to }
 
 func (p *pass) doomed(g segment.Info) bool {
@@ -155,7 +82,9 @@ func (p *pass) sift(b batch.Batch, keep []bool) error {
 	if err != nil {
 		return err
 	}
-	p.keys.Strike(records[:firstAt(records, p.from)], keep)
+	if !p.refilled {
+		p.keys.Strike(records[:firstAt(records, p.from)], keep)
+	}
 	for i := range records {
 		switch r := &records[i]; {
 		case r.Offset < p.Start:
@@ -163,6 +92,8 @@ func (p *pass) sift(b batch.Batch, keep []bool) error {
 		case r.Offset >= p.to:
 		case r.Offset >= p.from:
 			keep[i] = p.survives(r.Offset)
+		case p.refilled && p.struck.has(r.Offset):
+			keep[i] = false
 		case keep[i] && r.Value == nil:
 			keep[i] = p.spares(r.Offset)
 		}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +56,7 @@ func TestWhatLosesNothingIsNotRewritten(t *testing.T) {
 
 func TestAMapOfOneKeyConverges(t *testing.T) { // KAFKA-3894, 8764, 9826
 	r := newRig(t, core.Options{CleanerMemory: oneKey})
+	r.cleaner.fills = 1
 	r.put("x=0 y=1 x=2 y=3 x=4")
 	for _, want := range []string{"0:x=0 1:y=1 2:x=2 3:y=3 4:x=4", "0:x=0 1:y=1 2:x=2 3:y=3 4:x=4", "1:y=1 2:x=2 3:y=3 4:x=4", "2:x=2 3:y=3 4:x=4", "3:y=3 4:x=4"} {
 		clean := r.survey().Clean
@@ -70,8 +74,50 @@ func TestAMapOfOneKeyConverges(t *testing.T) { // KAFKA-3894, 8764, 9826
 	r.want("3:y=3 6:x=6 7:" + long + "=7")
 }
 
+func TestKeysThatOverflowTheMapCostOneRewrite(t *testing.T) {
+	r := newRig(t, core.Options{CleanerMemory: oneKey}, noTombstones)
+	r.put("a=1 b=1 c=1")
+	r.compact()
+	r.segments("a=2 d=1", "b d=2 e=1")
+	r.put("a=3")
+	if result := r.compact(); result.Passes != 1 || result.BytesWritten != result.BytesAfter {
+		t.Errorf("%+v", result)
+	}
+	r.reopened().want("2:c=1 6:d=2 7:e=1 8:a=3")
+}
+
+// Few keys fit, and soon the clean section outgrows a bitmap, so every way of mapping is used.
+func TestAnyMemoryLeavesTheLastRecordOfEachKey(t *testing.T) {
+	for _, seed := range seeds() {
+		t.Log("seed", seed)
+		rng := rand.New(rand.NewPCG(seed, 1))
+		r := newRig(t, core.Options{CleanerMemory: oneKey + rng.Int64N(600)}, "segment.bytes=400", noTombstones)
+		var all []string
+		last := map[string]int{}
+		for range 8 {
+			for range 1 + rng.IntN(10) {
+				from := len(all)
+				for range 1 + rng.IntN(8) {
+					key := fmt.Sprint("k", rng.IntN(40))
+					last[key], all = len(all), append(all, key+[]string{"", "=1", "=2", "=3"}[rng.IntN(4)])
+				}
+				r.put(strings.Join(all[from:], " "))
+			}
+			var want []string
+			for _, offset := range slices.Sorted(maps.Values(last)) {
+				if strings.Contains(all[offset], "=") {
+					want = append(want, fmt.Sprint(offset, ":", all[offset]))
+				}
+			}
+			r.compact()
+			r.want(strings.Join(want, " "))
+		}
+	}
+}
+
 func TestAPartialPassStartsNoClockPastItsEnd(t *testing.T) {
 	r := newRig(t, core.Options{CleanerMemory: oneKey})
+	r.cleaner.fills = 1
 	r.put("a=1 b=1 b")
 	r.check(r.cleaner.withJob(t.Context(), r.partition(), func(j *job) error { return j.compact(t.Context(), 3) }))
 	r.clock.Advance(48 * time.Hour)

@@ -97,11 +97,7 @@ func (s *sweep) rewrite(ctx context.Context, g segment.Info, sv sieve, force boo
 		if b.Count() < 0 || int64(b.Count()) > min(b.Next()-b.Base(), g.Records) {
 			return s.scanner.Damage(s.scanner.Position()-int64(len(b)), b.Base(), fmt.Errorf("%w: it claims %d records", batch.ErrDamaged, b.Count()))
 		}
-		s.keep = slices.Grow(s.keep[:0], b.Count())[:b.Count()]
-		for i := range s.keep {
-			s.keep[i] = true
-		}
-		if err := sv.sift(b, s.keep); err != nil {
+		if err := sv.sift(b, s.keepAll(b.Count())); err != nil {
 			return err
 		}
 		whole := len(s.keep) > 0 && !slices.Contains(s.keep, false)
