@@ -43,10 +43,14 @@ const (
 type lane int
 
 const (
-	behind  lane = iota // committed records that are known to be there
-	tailing             // committed records yet to come
+	tailing lane = iota // committed records yet to come
 	rawLane             // all records
-	lanes
+	behind              // committed records that are known to be there, from this lane up
+
+	// A broker serves a connection on one thread, and one request at a time, so a
+	// backlog is spread over several.
+	behindLanes = 4
+	lanes       = behind + behindLanes
 )
 
 type loopKey struct {
@@ -110,7 +114,7 @@ func (f *Fetcher) due(r *Reader) (loopKey, bool) {
 	if r.raw {
 		key.lane = rawLane
 	} else if r.next < r.stable && !r.stalled {
-		key.lane = behind
+		key.lane = behind + lane(r.partition.Index%behindLanes)
 	}
 	return key, !r.busy && r.err == nil && r.queued < f.share()
 }
@@ -185,7 +189,7 @@ func (f *Fetcher) gather(key loopKey) map[driver.Partition]*want {
 func newRequest(l lane, wants map[driver.Partition]*want) *kmsg.FetchRequest {
 	request := kmsg.NewPtrFetchRequest()
 	request.MinBytes, request.MaxBytes = 1, maxResponseBytes
-	if l != behind {
+	if l < behind {
 		request.MaxWaitMillis = int32(pollWait.Milliseconds())
 	}
 	if l != rawLane {
