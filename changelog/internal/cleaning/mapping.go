@@ -59,8 +59,8 @@ func (p *pass) mapKeys(ctx context.Context) error {
 	}
 }
 
-// span is how many offsets a bitmap may have. An eighth of the memory is left
-// beside the key map, and each of the three takes a quarter of that.
+// span is how many offsets a bitmap may have. The three take half of the memory
+// that is left beside the key map, and the rest is spare.
 func (p *pass) span() int64 { return min(max(p.memory/32*8, 1), keymap.MaxSpan) }
 
 // fill empties the key map, and gives it records from a bookmark on, until it is
@@ -96,7 +96,7 @@ func (p *pass) fill(ctx context.Context, from bookmark, first bool) (bookmark, e
 				if b.Codec() != batch.None {
 					bytes = p.memory
 				}
-				p.keys.Reset(some[0].Offset, min(max(p.memory/8*7-bufferBytes, p.memory/2), keymap.Need(records, bytes)))
+				p.keys.Reset(some[0].Offset, min(max(p.memory/16*13-bufferBytes, p.memory/2), keymap.Need(records, bytes)))
 				some = some[:firstAt(some, p.to)]
 			}
 			taken := p.keys.Put(some)
