@@ -121,7 +121,7 @@ func checkGoldenRows(t *testing.T, log *changelog.Log, topic string) {
 	for _, key := range []cdc.Key{cdc.KeyOf("id", 1).And("line", "a"), cdc.KeyOf("id", 2).And("line", "gone"), cdc.KeyOf("id", 3).And("line", "b")} {
 		row, found, err := items.Get(t.Context(), key)
 		succeed(t, err)
-		text := fmt.Sprint(found, " ", row.Size, " ", row.Tags, " ", row.Raw)
+		text := fmt.Sprintf("%v %v %v %v", found, row.Size, row.Tags, row.Raw)
 		if row.Price != nil && row.At != nil {
 			text += fmt.Sprint(" ", *row.Price, " ", row.At.UTC().Format(time.RFC3339))
 		}
