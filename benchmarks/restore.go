@@ -39,14 +39,17 @@ func runRestore(ctx context.Context, e env) ([]result, error) {
 	side := func(step string) func() (sample, error) {
 		return func() (sample, error) { return e.child(ctx, step, "log", strconv.Itoa(rows), "0") }
 	}
-	runs, err := e.interleave(2, side("weir"), side("set"))
+	runs, err := e.interleave(3, side("weir"), side("set"))
 	if err != nil {
 		return nil, err
 	}
-	weir, set := runs[0].best().Took.Seconds(), runs[1].best().Took.Seconds()
-	peak := max(runs[0][0].peakMB(), runs[0][len(runs[0])-1].peakMB())
+	weir, set := standingOf(runs[0], float64(rows)), standingOf(runs[1], float64(rows))
+	peak := 0.0
+	for _, s := range runs[0] {
+		peak = max(peak, s.peakMB())
+	}
 	return []result{
-		atLeast("restore", set/weir, 7, "times the rate of one Pebble Set for each record: %.0f against %.0f rows a second", float64(rows)/weir, float64(rows)/set),
+		atLeast("restore", weir.PerSecond/set.PerSecond, 7, "times the rate of one Pebble Set for each record: %v, against %v", weir, set),
 		atMost("restore-memory", peak, 300, "MB resident, for %d rows", rows),
 	}, nil
 }

@@ -9,8 +9,8 @@ import (
 // DefaultBudget is the memory that a store's process should stay near.
 const DefaultBudget = 256 << 20
 
-// A budget shares memory out. The shares come to little more than half of it,
-// since Go's collector lets the heap grow to twice what is live.
+// A budget shares memory out. The shares come to about two thirds of it, since
+// Go's collector lets the heap grow beyond what is live.
 type budget struct {
 	total int64
 
